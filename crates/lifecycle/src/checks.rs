@@ -1,0 +1,76 @@
+//! What a check-back's answer, or the lack of one, does (G6, G7).
+
+use crate::policy::doubled;
+use crate::timeline::shortened;
+use crate::{Applied, Decider, Happening, Outcome, Rules, State, Time, Transaction, Verdict};
+use std::collections::HashSet;
+use std::time::Duration;
+
+const SHORTEST_GAP: Duration = Duration::from_millis(50);
+const LONGEST_GAP: Duration = Duration::from_secs(60);
+
+/// A checker's reply to one batch of transactions.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub commit: HashSet<String>,
+    pub rollback: HashSet<String>,
+    /// The checker ran the fence for those transactions that named one.
+    pub fenced: bool,
+}
+
+impl Answer {
+    pub fn verdict_on(&self, id: &str) -> Verdict {
+        match (self.commit.contains(id), self.rollback.contains(id)) {
+            (true, false) => Verdict::Decided { outcome: Outcome::Commit, fenced: self.fenced },
+            (false, true) => Verdict::Decided { outcome: Outcome::Rollback, fenced: self.fenced },
+            (false, false) => Verdict::Unknown("the checker gave no verdict".into()),
+            (true, true) => Verdict::Unknown("the checker said both commit and rollback".into()),
+        }
+    }
+}
+
+impl Rules {
+    pub(crate) fn checked(
+        &mut self,
+        transaction: &mut Transaction,
+        sent_at: Time,
+        verdict: Verdict,
+        now: Time,
+    ) -> Applied {
+        let Transaction { record, status } = transaction;
+        if status.decision.is_some() {
+            let Verdict::Decided { outcome, .. } = verdict else { return Applied::UNCHANGED };
+            status.note(now, Happening::CheckedTooLate(outcome));
+            return Applied::CHANGED;
+        }
+        status.checks = status.checks.saturating_add(1);
+        match verdict {
+            Verdict::Unknown(cause) => {
+                let gap = doubled(self.policy.check_after, status.checks).clamp(SHORTEST_GAP, LONGEST_GAP);
+                status.check_at = now + gap;
+                status.note(now, Happening::Checked(Verdict::Unknown(shortened(cause))));
+            }
+            Verdict::Decided { outcome, fenced } => {
+                let fenced = fenced && record.content.fence.is_some();
+                let surely_over_at = record.prepared_at + self.policy.max_transaction_time;
+                if outcome == Outcome::Rollback && !fenced && sent_at < surely_over_at {
+                    status.check_at = surely_over_at;
+                    status.note(now, Happening::CheckedTooEarly);
+                } else {
+                    status.note(now, Happening::Checked(Verdict::Decided { outcome, fenced }));
+                    self.decide(transaction, outcome, Decider::CheckBack, now);
+                }
+            }
+        }
+        Applied::CHANGED
+    }
+
+    pub(crate) fn doubt(&self, Transaction { record, status }: &mut Transaction, now: Time) -> bool {
+        let overdue = status.state() == State::Prepared && record.prepared_at + self.policy.in_doubt_after <= now;
+        if overdue {
+            status.in_doubt = true;
+            status.note(now, Happening::InDoubt);
+        }
+        overdue
+    }
+}
