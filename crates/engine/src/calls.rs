@@ -1,0 +1,132 @@
+//! The calls that start or change transactions.
+
+use crate::Stream;
+use crate::mailbox::{Load, Work};
+use std::future::Future;
+use std::sync::Arc;
+use tmc_lifecycle::{
+    Action, Actor, Code, Conflict, Content, Decider, Error, Message, MessageId, Outcome, Prepare, Record, State,
+    Transaction, limits,
+};
+use tokio::sync::oneshot;
+
+#[derive(Debug)]
+pub enum Call {
+    Prepare(Prepare),
+    /// With `by`, the decision is an operator's.
+    Decide {
+        id: String,
+        outcome: Outcome,
+        by: Option<Box<Actor>>,
+    },
+    Operate {
+        id: String,
+        action: Action,
+        actor: Box<Actor>,
+        target: Box<Target>,
+    },
+    /// The consumer's own ack, for a route with `confirm = "consumer"`.
+    Acknowledge {
+        message: MessageId,
+        route: Option<String>,
+    },
+}
+
+/// Narrows an operator's action to one message, or one route or group.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub message: Option<MessageId>,
+    pub route: Option<String>,
+}
+
+/// A transaction as a call left it.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub record: Arc<Record>,
+    pub state: State,
+    pub conflict: Option<Conflict>,
+    /// Whether this call stored the transaction.
+    pub created: bool,
+    /// Whether this call did anything, as opposed to repeating an earlier one.
+    pub changed: bool,
+}
+
+pub type Reply = Result<Summary, Error>;
+
+impl Summary {
+    pub(crate) fn of(transaction: &Transaction, created: bool, changed: bool) -> Summary {
+        let Transaction { record, status } = transaction;
+        Summary { record: record.clone(), state: status.state(), conflict: status.conflict, created, changed }
+    }
+}
+
+impl Stream {
+    pub async fn call(&self, call: Call) -> Reply {
+        self.submit(vec![Ok(call)]).await.swap_remove(0)
+    }
+
+    /// Queues the calls at once, so that they apply in the order submitted, and gives one reply for each when all are
+    /// durable. Each succeeds or fails by itself; a call that a front end could not translate passes through as its
+    /// error. Dropping the future cancels nothing.
+    pub fn submit(&self, mut calls: Vec<Result<Call, Error>>) -> impl Future<Output = Vec<Reply>> + Send + use<> {
+        let (load, now, count) = (self.shared.mailbox.load(), self.shared.clock.now(), calls.len());
+        let mut weight = 0;
+        for slot in &mut calls {
+            let Ok(call) = slot else { continue };
+            let admitted = match call {
+                Call::Prepare(_) if load >= Load::High => Err(Load::refusal()),
+                Call::Prepare(prepare) => {
+                    weight += prepare.content.size();
+                    prepare.validate(self.policy().max_body_bytes, now).and_then(|()| self.can_route(&prepare.content))
+                }
+                Call::Decide { id, by, .. } => {
+                    limits::name("id", id).and(by.as_deref().map_or(Ok(()), Actor::validate))
+                }
+                Call::Operate { actor, .. } => actor.validate(),
+                Call::Acknowledge { .. } => Ok(()),
+            };
+            if let Err(error) = admitted {
+                *slot = Err(error);
+            }
+        }
+        let (reply, replies) = oneshot::channel();
+        let work = Work::Calls { calls: calls.into_iter(), replies: Vec::with_capacity(count), reply };
+        let answer = self.request(work, weight, replies);
+        async move { answer.await.unwrap_or_else(|error| vec![Err(error); count]) }
+    }
+
+    /// Refuses a topic with no route, and a message that one of its routes could never carry (G10).
+    pub(crate) fn can_route(&self, content: &Content) -> Result<(), Error> {
+        content.messages.iter().try_for_each(|message| self.can_route_message(content, message))
+    }
+
+    fn can_route_message(&self, content: &Content, message: &Message) -> Result<(), Error> {
+        if !self.takes_topic(&message.topic) {
+            let (stream, topic) = (&self.name().stream, &message.topic);
+            return Err(Error::new(
+                Code::UnknownTopic,
+                format!("the stream {stream:?} has no route for the topic {topic:?}"),
+            ));
+        }
+        for (rule, destination) in self.routes_for(message) {
+            let Some(Err(why)) = destination.map(|destination| destination.carries(content, message)) else { continue };
+            return Err(Error::new(
+                Code::CannotCarry,
+                format!("the route {:?} cannot carry this message: {why}", rule.name),
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn decider(by: Option<Box<Actor>>) -> Decider {
+    by.map_or(Decider::Producer, Decider::Operator)
+}
+
+pub(crate) fn unknown_transaction(id: &str) -> Error {
+    Error::new(Code::UnknownTransaction, format!("the transaction {id:?} was never prepared, or has expired"))
+}
+
+pub(crate) fn unknown_message(id: MessageId) -> Error {
+    Error::new(Code::UnknownMessage, format!("there is no message {id} here"))
+}

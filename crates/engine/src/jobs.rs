@@ -1,0 +1,180 @@
+//! Operators' work on many transactions. A job is paced, stores its progress, and goes on after a restart.
+
+use crate::mailbox::Work;
+use crate::{Query, Stream};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+use tmc_lifecycle::{Action, Actor, Code, Command, Error, Scope, State, Time, limits};
+use tokio::sync::oneshot;
+
+const STEPS_PER_SECOND: u32 = 10;
+const AFTER_ERROR: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    ResendDead,
+    /// Sends again what was delivered.
+    Replay,
+    /// Finishes the messages that waited for a group that was deleted.
+    ForgetGroup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobRequest {
+    pub task: Task,
+    pub actor: Actor,
+    pub topic: Option<String>,
+    pub route: Option<String>,
+    /// By time of prepare. A job never reaches past its own start.
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// Transactions a second.
+    pub rate: u32,
+}
+
+impl JobRequest {
+    pub fn new(task: Task, actor: Actor) -> JobRequest {
+        let rate = if task == Task::ForgetGroup { 100_000 } else { 1000 };
+        JobRequest { task, actor, topic: None, route: None, since: None, until: None, rate }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobState {
+    Running,
+    Paused,
+    Done,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: u32,
+    pub request: JobRequest,
+    pub state: JobState,
+    pub started_at: Time,
+    /// Transactions changed so far.
+    pub done: u64,
+    /// At most this many will be, where that is known.
+    pub total: Option<u64>,
+    /// The time of prepare that it has got to.
+    pub reached: Option<Time>,
+    /// Why the last step failed. The step is tried again.
+    pub error: Option<String>,
+    pub(crate) scope: Scope,
+    /// The listings left to go through, and the place in the first.
+    pub(crate) passes: Vec<Option<State>>,
+    pub(crate) cursor: Option<String>,
+}
+
+impl Job {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, JobState::Done | JobState::Cancelled)
+    }
+
+    fn query(&self) -> Query {
+        let request = &self.request;
+        Query {
+            state: self.passes.first().copied().flatten(),
+            topic: request.topic.clone(),
+            route: request.route.clone().filter(|_| request.task != Task::ForgetGroup),
+            since: request.since,
+            until: Some(request.until.unwrap_or(Time::MAX).min(Time(self.started_at.0 + 1))),
+            oldest_first: true,
+            limit: (request.rate.div_ceil(STEPS_PER_SECOND) as usize).min(limits::PAGE),
+            cursor: self.cursor.clone(),
+            ..Query::default()
+        }
+    }
+
+    fn command(&self) -> Command {
+        let action = match self.request.task {
+            Task::ResendDead => Action::ResendDead,
+            Task::Replay => Action::Replay,
+            Task::ForgetGroup => return Command::Review,
+        };
+        Command::Operate { action, actor: Box::new(self.request.actor.clone()), scope: self.scope.clone() }
+    }
+}
+
+impl Stream {
+    pub async fn start_job(&self, request: JobRequest) -> Result<Job, Error> {
+        request.actor.validate()?;
+        request.topic.as_deref().map_or(Ok(()), |topic| limits::name("topic", topic))?;
+        if request.rate == 0 {
+            return Err(Error::new(Code::InvalidField, "`rate` must be above zero"));
+        }
+        if request.task == Task::Replay
+            && request.since.is_none_or(|since| request.until.is_some_and(|until| until <= since))
+        {
+            return Err(Error::new(Code::InvalidField, "a replay needs `since`, and it must be before `until`"));
+        }
+        self.control(|state, now| state.start_job(request, now)).await
+    }
+
+    pub async fn job(&self, id: u32) -> Result<Job, Error> {
+        self.control(move |state, _| state.jobs.get(id).cloned()).await
+    }
+
+    /// Pauses, resumes or cancels a job. One that has ended stays as it is.
+    pub async fn steer_job(&self, id: u32, to: JobState) -> Result<Job, Error> {
+        let job = self.change_job(id, move |job| job.state = if job.has_ended() { job.state } else { to }).await?;
+        self.shared.job_bell.notify_one();
+        Ok(job)
+    }
+
+    async fn change_job(&self, id: u32, change: impl FnOnce(&mut Job) + Send + 'static) -> Result<Job, Error> {
+        self.control(move |state, _| state.jobs.change(id, change)).await
+    }
+
+    /// Takes the running jobs in turn, a step each.
+    pub(crate) async fn run_jobs(self) {
+        let mut last = 0;
+        loop {
+            let rest = match self.control(move |state, _| Ok(state.jobs.running_after(last))).await {
+                Ok(Some(job)) => {
+                    last = job.id;
+                    self.step(job).await
+                }
+                Ok(None) => {
+                    self.shared.job_bell.notified().await;
+                    continue;
+                }
+                Err(_) => tokio::time::Instant::now() + AFTER_ERROR,
+            };
+            tokio::time::sleep_until(rest).await;
+        }
+    }
+
+    /// Returns when the next step may start.
+    async fn step(&self, job: Job) -> tokio::time::Instant {
+        let began = tokio::time::Instant::now();
+        match self.work_through_page(&job).await {
+            Ok(count) => began + Duration::from_secs_f64(count as f64 / f64::from(job.request.rate)),
+            Err(error) => {
+                let _ = self.change_job(job.id, |job| job.error = Some(error.detail)).await;
+                began + AFTER_ERROR
+            }
+        }
+    }
+
+    async fn work_through_page(&self, job: &Job) -> Result<usize, Error> {
+        let page = self.list(&job.query()).await?;
+        let seqs: Vec<u64> = page.transactions.iter().map(|transaction| transaction.record.seq).collect();
+        let (count, reached) = (seqs.len(), page.transactions.last().map(|last| last.record.prepared_at));
+        let (reply, answer) = oneshot::channel();
+        let work = Work::Bulk { seqs: seqs.into_iter(), command: Box::new(job.command()), changed: 0, reply };
+        let changed = self.request(work, 0, answer).await?;
+        let advance = move |job: &mut Job| {
+            (job.done, job.reached, job.error) = (job.done + changed, reached.or(job.reached), None);
+            job.cursor = page.next;
+            if job.cursor.is_none() {
+                job.passes.remove(0);
+            }
+            if job.passes.is_empty() && !job.has_ended() {
+                job.state = JobState::Done;
+            }
+        };
+        self.change_job(job.id, advance).await.map(|_| count)
+    }
+}

@@ -1,0 +1,36 @@
+//! Runs streams: group commit, check-back, delivery and retention.
+//!
+//! [`Engine`] starts one task for each stream, and front ends call it through a [`Stream`]. What the engine needs from
+//! outside is declared here as [`Store`], [`Destination`], [`Checker`] and [`Clock`].
+
+mod calls;
+mod checker;
+mod clock;
+mod codec;
+mod consuming;
+mod destination;
+mod direct;
+mod engine;
+mod jobs;
+mod mailbox;
+mod marks;
+mod overview;
+mod query;
+mod runner;
+mod state;
+pub mod store;
+mod stream;
+
+pub use calls::{Call, Reply, Summary, Target};
+pub use checker::{AttachedChecker, Checker};
+pub use clock::{Clock, SystemClock};
+pub use codec::decode_transaction;
+pub use consuming::{Receive, Received, Settlement};
+pub use destination::{Destination, Parcel, Report};
+pub use direct::DirectSent;
+pub use engine::{Engine, Options, StreamSpec};
+pub use jobs::{Job, JobRequest, JobState, Task};
+pub use overview::{Counts, GroupOverview, Overview, RouteOverview, Totals};
+pub use query::{Page, Query};
+pub use store::{Store, StreamName};
+pub use stream::Stream;

@@ -1,0 +1,188 @@
+//! The bounded queue into a stream's task.
+
+use crate::state::{StreamState, Waiter};
+use crate::{Call, Receive, Reply, Report, Settlement};
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::vec::IntoIter;
+use tmc_lifecycle::{Code, Command, Error, LaneId, MessageId, Time, Verdict};
+use tokio::sync::{Notify, oneshot};
+
+/// What one call costs in memory, apart from its text and bodies.
+const CALL_WEIGHT: usize = 400;
+const SHED_PREPARES_AT: usize = 32 << 20;
+const SHED_EVERYTHING_AT: usize = 2 * SHED_PREPARES_AT + (128 << 20);
+
+pub enum Work {
+    Calls {
+        calls: IntoIter<Result<Call, Error>>,
+        replies: Vec<Reply>,
+        reply: oneshot::Sender<Vec<Reply>>,
+    },
+    Receive(Box<Receive>, Waiter),
+    Settle {
+        topic: String,
+        group: String,
+        receipts: IntoIter<MessageId>,
+        settlement: Settlement,
+        patient: bool,
+        stale: Vec<String>,
+        reply: oneshot::Sender<Vec<String>>,
+    },
+    Landings(IntoIter<Landing>),
+    Verdicts {
+        sent_at: Time,
+        verdicts: IntoIter<(u64, Verdict)>,
+    },
+    /// One command for many transactions. Answers with the number that changed.
+    Bulk {
+        seqs: IntoIter<u64>,
+        command: Box<Command>,
+        changed: u64,
+        reply: oneshot::Sender<u64>,
+    },
+    /// Anything that needs no transaction.
+    Control(Control),
+}
+
+pub type Control = Box<dyn FnOnce(&mut StreamState, Time) + Send>;
+
+/// The end of one try at a delivery.
+pub struct Landing {
+    pub lane: LaneId,
+    pub seq: u64,
+    pub message: u16,
+    pub token: u64,
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Load {
+    Normal,
+    /// Prepares are shed, so that what has begun can finish.
+    High,
+    Full,
+}
+
+impl Load {
+    fn at(weight: usize) -> Load {
+        match weight {
+            ..SHED_PREPARES_AT => Load::Normal,
+            SHED_PREPARES_AT..SHED_EVERYTHING_AT => Load::High,
+            _ => Load::Full,
+        }
+    }
+
+    pub fn refusal() -> Error {
+        Error::new(Code::Overloaded, "too many calls are waiting for this stream")
+    }
+}
+
+#[derive(Default)]
+pub struct Mailbox {
+    inner: Mutex<Inner>,
+    bell: Notify,
+}
+
+#[derive(Default)]
+struct Inner {
+    work: VecDeque<Work>,
+    /// Bounded by the routes' capacities.
+    landings: Vec<Landing>,
+    weight: usize,
+    /// Why calls are turned away.
+    closed: Option<String>,
+    stopping: bool,
+}
+
+impl Mailbox {
+    pub fn load(&self) -> Load {
+        Load::at(self.inner.lock().weight)
+    }
+
+    pub fn post(&self, work: Work, bytes: usize) -> Result<(), Error> {
+        let items = match &work {
+            Work::Calls { calls, .. } => calls.len(),
+            Work::Settle { receipts, .. } => receipts.len() / 8,
+            _ => 0,
+        };
+        let mut inner = self.inner.lock();
+        if let Some(why) = &inner.closed {
+            return Err(Error::new(Code::Unavailable, why.clone()));
+        }
+        if Load::at(inner.weight) == Load::Full {
+            return Err(Load::refusal());
+        }
+        inner.weight += bytes + CALL_WEIGHT * (items + 1);
+        inner.work.push_back(work);
+        drop(inner);
+        self.nudge();
+        Ok(())
+    }
+
+    /// For work that the stream made itself, and has bounded.
+    pub fn add(&self, work: Work) {
+        self.inner.lock().work.push_back(work);
+    }
+
+    pub fn land(&self, landing: Landing) {
+        let mut inner = self.inner.lock();
+        inner.landings.push(landing);
+        let first = inner.landings.len() == 1;
+        drop(inner);
+        if first {
+            self.nudge();
+        }
+    }
+
+    /// Moves everything that waits into `queue`, which is empty.
+    pub fn take(&self, queue: &mut VecDeque<Work>) {
+        let mut inner = self.inner.lock();
+        std::mem::swap(queue, &mut inner.work);
+        inner.weight = 0;
+        if !inner.landings.is_empty() {
+            queue.push_front(Work::Landings(std::mem::take(&mut inner.landings).into_iter()));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.work.is_empty() && inner.landings.is_empty()
+    }
+
+    pub fn nudge(&self) {
+        self.bell.notify_one();
+    }
+
+    pub async fn rung(&self) {
+        self.bell.notified().await;
+    }
+
+    pub fn open(&self) {
+        let mut inner = self.inner.lock();
+        if !inner.stopping {
+            inner.closed = None;
+        }
+    }
+
+    /// Turns calls away, and drops those that wait.
+    pub fn close(&self, why: String) {
+        self.inner.lock().closed = Some(why);
+        self.take(&mut VecDeque::new());
+    }
+
+    /// Turns calls away for good. Those that wait are still served.
+    pub fn stop(&self) {
+        let mut inner = self.inner.lock();
+        (inner.stopping, inner.closed) = (true, Some("the server is stopping".into()));
+        self.nudge();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.inner.lock().stopping
+    }
+
+    pub fn why_closed(&self) -> Option<String> {
+        self.inner.lock().closed.clone()
+    }
+}

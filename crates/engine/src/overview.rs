@@ -1,0 +1,135 @@
+//! How a stream is doing, and the operators' controls over its routes and groups.
+
+use crate::state::StreamState;
+use crate::{Job, JobRequest, Stream, Task};
+use serde::{Deserialize, Serialize};
+use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Outage, State, Time};
+
+#[derive(Clone, Debug, Default)]
+pub struct Overview {
+    pub counts: Counts,
+    pub totals: Totals,
+    /// The configured checker, if any, and the producers connected as checkers.
+    pub checkers: usize,
+    pub routes: Vec<RouteOverview>,
+    pub groups: Vec<GroupOverview>,
+    pub jobs: Vec<Job>,
+    pub has_room: bool,
+}
+
+/// The unfinished transactions there are now.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub prepared: u64,
+    pub in_doubt: u64,
+    pub committed: u64,
+    pub dead: u64,
+    pub conflicts: u64,
+}
+
+impl Counts {
+    pub(crate) fn of_state(&mut self, state: State) -> Option<&mut u64> {
+        match state {
+            State::Prepared => Some(&mut self.prepared),
+            State::InDoubt => Some(&mut self.in_doubt),
+            State::Committed => Some(&mut self.committed),
+            State::Dead => Some(&mut self.dead),
+            State::Delivered | State::RolledBack | State::Discarded => None,
+        }
+    }
+}
+
+/// What has happened since the stream last started.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub prepares: u64,
+    pub commits: u64,
+    pub rollbacks: u64,
+    pub checks: u64,
+    pub confirmations: u64,
+    pub failures: u64,
+    pub writes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct RouteOverview {
+    pub name: String,
+    /// False for a route that left the configuration. Its backlog waits for a route of the same name.
+    pub configured: bool,
+    pub paused: bool,
+    pub outage: Option<Outage>,
+    pub pending: u64,
+    pub dead: u64,
+    pub in_flight: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupOverview {
+    pub topic: String,
+    pub name: String,
+    /// The name that the group has as a route.
+    pub route: String,
+    pub filter: FilterText,
+    pub paused: bool,
+    /// Messages that the group has yet to ack or to pass, those in flight included.
+    pub lag: u64,
+    pub dead: u64,
+    pub in_flight: u64,
+    /// The last receive or ack or, if there was none, the stream's start.
+    pub active_at: Time,
+    /// Messages are waiting and no consumer has come for a long time.
+    pub idle: bool,
+}
+
+impl Stream {
+    pub async fn overview(&self) -> Result<Overview, Error> {
+        let overview = self.control(|state, now| Ok(state.overview(now))).await?;
+        Ok(Overview { has_room: self.tenure()?.has_room(), ..overview })
+    }
+
+    /// Stops or restarts delivery on a route, or to a group. The pause outlasts a restart.
+    pub async fn set_paused(&self, route: &str, paused: bool, actor: Actor) -> Result<(), Error> {
+        actor.validate()?;
+        let name = route.to_owned();
+        self.control(move |state, _| state.rules.lanes.find(&name).map(|lane| state.set_paused(lane, paused))).await?;
+        self.audit(if paused { "pause" } else { "resume" }, route, &actor);
+        Ok(())
+    }
+
+    /// Makes a group read again all that is kept and was committed at or after `from`.
+    pub async fn rewind_group(&self, topic: &str, group: &str, from: Time, actor: Actor) -> Result<(), Error> {
+        actor.validate()?;
+        let find = group_finder(topic, group);
+        self.control(move |state, _| find(state).map(|lane| state.rewind(lane, from))).await?;
+        self.audit("rewind", &format!("{topic}/queue/{group}"), &actor);
+        Ok(())
+    }
+
+    /// The job that it returns finishes the messages that waited only for this group.
+    pub async fn delete_group(&self, topic: &str, group: &str, actor: Actor) -> Result<Job, Error> {
+        actor.validate()?;
+        let (find, by) = (group_finder(topic, group), actor.clone());
+        let job = self.control(move |state, now| {
+            let lane = find(state)?;
+            let route = Some(state.rules.lanes[lane].name.clone());
+            let job = state.start_job(JobRequest { route, ..JobRequest::new(Task::ForgetGroup, by) }, now)?;
+            state.delete_group(lane);
+            Ok(job)
+        });
+        let job = job.await?;
+        self.audit("delete", &format!("{topic}/queue/{group}"), &actor);
+        Ok(job)
+    }
+
+    fn audit(&self, action: &str, route: &str, actor: &Actor) {
+        tracing::info!(stream = %self.name(), action, ?route, by = ?actor.name, reason = ?actor.reason, "an operator acted");
+    }
+}
+
+fn group_finder(topic: &str, group: &str) -> impl Fn(&StreamState) -> Result<LaneId, Error> + use<> {
+    let (topic, group) = (topic.to_owned(), group.to_owned());
+    move |state| {
+        let unknown = || Error::new(Code::UnknownRoute, format!("the topic {topic:?} has no group {group:?}"));
+        state.rules.lanes.find_group(&topic, &group).ok_or_else(unknown)
+    }
+}

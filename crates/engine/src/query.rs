@@ -1,0 +1,230 @@
+//! Reads. They go straight to the store, so they see only what is durable and never hold up the stream's task.
+
+use crate::calls::{unknown_message, unknown_transaction};
+use crate::marks::List;
+use crate::store::{Direction, Key, Mark, Scan, Search, Tenure};
+use crate::stream::read_failed;
+use crate::{Stream, decode_transaction};
+use std::ops::Range;
+use tmc_lifecycle::{Code, Error, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits};
+
+const PAGE_BYTES: usize = 16 << 20;
+/// A query that has looked at this many transactions ends its page, however short, with a cursor.
+const EXAMINED: usize = 200_000;
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub state: Option<State>,
+    pub business_key: Option<String>,
+    pub topic: Option<String>,
+    /// A route or group. With `state` dead, it is the route that must be dead.
+    pub route: Option<String>,
+    pub conflict: Option<bool>,
+    /// Prepared at or after.
+    pub since: Option<Time>,
+    /// Prepared before.
+    pub until: Option<Time>,
+    pub oldest_first: bool,
+    pub limit: usize,
+    pub cursor: Option<String>,
+}
+
+impl Default for Query {
+    fn default() -> Query {
+        let (state, business_key, topic, route, conflict) = (None, None, None, None, None);
+        Query {
+            state,
+            business_key,
+            topic,
+            route,
+            conflict,
+            since: None,
+            until: None,
+            oldest_first: false,
+            limit: 50,
+            cursor: None,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub transactions: Vec<Transaction>,
+    /// Where to go on from, if there may be more.
+    pub next: Option<String>,
+}
+
+/// A place in the order of a listing: the position in a list, if one is used, and the sequence number.
+type Cursor = (u64, u64);
+
+fn parse_cursor(text: &str) -> Result<Cursor, Error> {
+    let parsed = text.split_once('-').and_then(|(position, seq)| Some((position.parse().ok()?, seq.parse().ok()?)));
+    let valid = parsed.filter(|(_, seq)| (1..Mark::MAX_SEQ).contains(seq));
+    valid.ok_or_else(|| Error::new(Code::InvalidField, "`cursor` is not the `next` of an earlier page"))
+}
+
+impl Stream {
+    pub async fn get(&self, id: &str) -> Result<Transaction, Error> {
+        self.read(Key::Id(id)).await?.ok_or_else(|| unknown_transaction(id))
+    }
+
+    pub async fn get_message(&self, id: MessageId) -> Result<Transaction, Error> {
+        self.read(Key::Seq(id.seq)).await?.filter(|found| found.record.holds(id)).ok_or_else(|| unknown_message(id))
+    }
+
+    async fn read(&self, key: Key<'_>) -> Result<Option<Transaction>, Error> {
+        Ok(load_one(&*self.tenure()?, key).await?.filter(|found| self.is_kept(found)))
+    }
+
+    fn is_kept(&self, transaction: &Transaction) -> bool {
+        !transaction.status.has_expired(self.policy().retention, self.shared.clock.now())
+    }
+
+    pub(crate) fn has_queue(&self, topic: &str) -> bool {
+        self.shared
+            .directory
+            .read()
+            .iter()
+            .any(|lane| matches!(lane.kind, LaneKind::Queue { .. }) && lane.name == topic)
+    }
+
+    pub async fn list(&self, query: &Query) -> Result<Page, Error> {
+        limits::at_most("`limit`", query.limit, limits::PAGE)?;
+        if query.limit == 0 {
+            return Err(Error::new(Code::InvalidField, "`limit` must be above zero"));
+        }
+        let lane = match query.route.clone() {
+            Some(name) => Some(self.control(move |state, _| state.rules.lanes.find(&name)).await?),
+            None => None,
+        };
+        let tenure = self.tenure()?;
+        let source = Source::choose(&*tenure, query).await?;
+        let mut after = query.cursor.as_deref().map(parse_cursor).transpose()?;
+        let (mut page, mut bytes, mut examined, mut step) = (Page::default(), 0, 0, query.limit + 1);
+        loop {
+            let candidates = source.next(&*tenure, query, after, step).await?;
+            if candidates.is_empty() {
+                return Ok(page);
+            }
+            let keys: Vec<Key> = candidates.iter().map(|&(_, seq)| Key::Seq(seq)).collect();
+            for (loaded, place) in
+                tenure.load(&keys, PAGE_BYTES).await.map_err(read_failed)?.into_iter().zip(candidates)
+            {
+                let found =
+                    decode_transaction(loaded)?.filter(|found| self.is_kept(found) && self.matches(query, lane, found));
+                let page_is_full = page.transactions.len() == query.limit || bytes >= PAGE_BYTES;
+                if (found.is_some() && page_is_full) || examined == EXAMINED {
+                    return Ok(Page { next: after.map(|(position, seq)| format!("{position}-{seq}")), ..page });
+                }
+                bytes += found.as_ref().map_or(0, |found| found.record.content.size());
+                page.transactions.extend(found);
+                (after, examined) = (Some(place), examined + 1);
+            }
+            step = (2 * step).min(4096);
+        }
+    }
+
+    fn matches(&self, query: &Query, lane: Option<LaneId>, transaction: &Transaction) -> bool {
+        let Transaction { record, status } = transaction;
+        let content = &record.content;
+        let narrowed_to_dead = query.state == Some(State::Dead) && query.topic.is_some();
+        query.state.is_none_or(|state| state == status.state())
+            && query.conflict.is_none_or(|open| open == status.has_open_conflict())
+            && query.business_key.as_ref().is_none_or(|key| Some(key) == content.business_key.as_ref())
+            && query.topic.as_ref().is_none_or(|topic| content.messages.iter().any(|message| message.topic == *topic))
+            && query.since.is_none_or(|since| record.prepared_at >= since)
+            && query.until.is_none_or(|until| record.prepared_at < until)
+            && (!(lane.is_some() || narrowed_to_dead) || self.has_delivery(query, lane, transaction))
+    }
+
+    fn has_delivery(&self, query: &Query, lane: Option<LaneId>, transaction: &Transaction) -> bool {
+        let directory = self.shared.directory.read();
+        let queue_of = |lane: LaneId| match &directory.get(lane.index())?.kind {
+            LaneKind::Group(group) => Some(group.queue),
+            _ => None,
+        };
+        let chosen = Scope { message: None, lane, topic: query.topic.clone() }.choose(transaction, queue_of);
+        let is_dead = |&at: &usize| transaction.status.deliveries[at].state == tmc_lifecycle::DeliveryState::Dead;
+        if query.state == Some(State::Dead) { chosen.iter().any(is_dead) } else { !chosen.is_empty() }
+    }
+}
+
+async fn load_one(tenure: &dyn Tenure, key: Key<'_>) -> Result<Option<Transaction>, Error> {
+    tenure.load(&[key], 0).await.map_err(read_failed)?.pop().map_or(Ok(None), decode_transaction)
+}
+
+/// The narrowest index that holds everything a query can match.
+enum Source {
+    List(List),
+    Seqs(Range<u64>),
+}
+
+impl Source {
+    async fn choose(tenure: &dyn Tenure, query: &Query) -> Result<Source, Error> {
+        let mut seqs = 0..Mark::MAX_SEQ;
+        match query.state {
+            _ if query.business_key.is_some() => return Ok(Source::Seqs(seqs)),
+            _ if query.conflict == Some(true) => return Ok(Source::List(List::Conflicts)),
+            Some(state) if state != State::Delivered => return Ok(Source::List(List::State(state))),
+            _ => {}
+        }
+        if let Some(since) = query.since {
+            seqs.start = seqs_around(tenure, since).await?.start;
+        }
+        if let Some(until) = query.until {
+            seqs.end = seqs_around(tenure, until).await?.end;
+        }
+        Ok(Source::Seqs(seqs))
+    }
+
+    async fn next(
+        &self,
+        tenure: &dyn Tenure,
+        query: &Query,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Vec<Cursor>, Error> {
+        let direction = if query.oldest_first { Direction::Ascending } else { Direction::Descending };
+        match self {
+            Source::Seqs(all) => {
+                let seqs = match (after, direction) {
+                    (None, _) => all.clone(),
+                    (Some((_, seq)), Direction::Ascending) => seq + 1..all.end,
+                    (Some((_, seq)), Direction::Descending) => all.start..seq,
+                };
+                let search = Search { business_key: query.business_key.as_deref(), seqs, direction, limit };
+                Ok(tenure.search(search).await.map_err(read_failed)?.into_iter().map(|seq| (0, seq)).collect())
+            }
+            Source::List(list) => {
+                let times = query.since.unwrap_or(Time::ZERO).0..=query.until.unwrap_or(Time::MAX).0;
+                let (first, last) = Mark::range(list.id(), times).into_inner();
+                let range = match (after, direction) {
+                    (None, _) => first..=last,
+                    (Some((position, seq)), Direction::Ascending) => Mark { position, seq: seq + 1, ..first }..=last,
+                    (Some((position, seq)), Direction::Descending) => first..=Mark { position, seq: seq - 1, ..last },
+                };
+                let marks = tenure.scan(&[Scan { range, direction, limit }]).await.map_err(read_failed)?;
+                Ok(marks.into_iter().flatten().map(|mark| (mark.position, mark.seq)).collect())
+            }
+        }
+    }
+}
+
+/// Bisects by time of prepare. All below the range were prepared before `time`, and none above it was.
+async fn seqs_around(tenure: &dyn Tenure, time: Time) -> Result<Range<u64>, Error> {
+    let mut unsure = 0..Mark::MAX_SEQ;
+    while !unsure.is_empty() {
+        let middle = unsure.start.midpoint(unsure.end);
+        let search = Search { business_key: None, seqs: middle..unsure.end, direction: Direction::Ascending, limit: 1 };
+        let Some(&seq) = tenure.search(search).await.map_err(read_failed)?.first() else {
+            unsure.end = middle;
+            continue;
+        };
+        match load_one(tenure, Key::Seq(seq)).await? {
+            Some(found) if found.record.prepared_at < time => unsure.start = seq + 1,
+            Some(_) => unsure.end = middle,
+            None => break,
+        }
+    }
+    Ok(unsure)
+}

@@ -1,0 +1,158 @@
+//! A stream's task: the I/O around [`StreamState`].
+
+use crate::Store;
+use crate::state::{Inquired, StreamState};
+use crate::store::{Key, StoreError, Tenure};
+use crate::stream::Shared;
+use std::sync::Arc;
+use std::time::Duration;
+use tmc_lifecycle::{Code, Error, Time};
+use tokio::task::JoinSet;
+
+const LOAD_BYTES: usize = 8 << 20;
+/// Reads for deliveries and checks before calls get their turn again.
+const READ_ROUNDS: usize = 6;
+const STOP_GRACE: Duration = Duration::from_secs(5);
+const REACQUIRE_GAPS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
+/// Keeps the store from forgetting a transaction in the moment that a call revives it.
+const PURGE_MARGIN: Duration = Duration::from_secs(1);
+
+pub struct Runner {
+    shared: Arc<Shared>,
+    store: Arc<dyn Store>,
+    tenure: Arc<dyn Tenure>,
+    state: StreamState,
+    inquiries: JoinSet<Inquired>,
+    purge_at: Time,
+}
+
+impl Runner {
+    pub async fn acquire(shared: Arc<Shared>, store: Arc<dyn Store>) -> Result<Runner, Error> {
+        let failed = |error| Error::new(Code::Unavailable, format!("the stream {} cannot start: {error}", shared.name));
+        let acquired = store.acquire(&shared.name).await.map_err(failed)?;
+        let state = StreamState::new(shared.clone(), acquired.rows)?;
+        *shared.tenure.write() = Some(acquired.tenure.clone());
+        shared.mailbox.open();
+        shared.job_bell.notify_one();
+        Ok(Runner { shared, store, tenure: acquired.tenure, state, inquiries: JoinSet::new(), purge_at: Time::ZERO })
+    }
+
+    /// After a store error, memory may be ahead of the store. It is thrown away, with the replies that it held.
+    pub async fn run(mut self) {
+        while let Err(error) = self.serve().await {
+            let (shared, store) = (self.shared.clone(), self.store.clone());
+            tracing::error!(stream = %shared.name, %error, "the store failed; calls are refused until it works again");
+            shared.mailbox.close(format!("the store failed: {error}"));
+            drop(self);
+            let mut gap = REACQUIRE_GAPS.0;
+            self = loop {
+                if shared.mailbox.is_stopping() {
+                    return;
+                }
+                tokio::time::sleep(gap).await;
+                gap = (2 * gap).min(REACQUIRE_GAPS.1);
+                if let Ok(runner) = Runner::acquire(shared.clone(), store.clone()).await {
+                    break runner;
+                }
+            };
+            tracing::info!(stream = %shared.name, "the stream takes calls again");
+        }
+        *self.shared.tenure.write() = None;
+        self.tenure.release().await;
+    }
+
+    async fn serve(&mut self) -> Result<(), StoreError> {
+        let mut stop_at = None;
+        loop {
+            self.apply_calls().await?;
+            if self.state.must_write(self.now()) {
+                self.write().await?;
+            }
+            if stop_at.is_none() && self.shared.mailbox.is_stopping() {
+                stop_at = Some(self.now() + STOP_GRACE);
+                self.state.begin_stopping();
+            }
+            self.dispatch().await?;
+            self.state.trim();
+            let now = self.now();
+            if stop_at.is_some_and(|at| self.state.is_drained() && (at <= now || !self.state.is_sending())) {
+                return self.write().await;
+            }
+            if self.purge_at <= now {
+                self.purge(now).await?;
+            }
+            self.rest(self.state.wake_at().min(self.purge_at).min(stop_at.unwrap_or(Time::MAX)).since(now)).await;
+        }
+    }
+
+    fn now(&self) -> Time {
+        self.shared.clock.now()
+    }
+
+    async fn apply_calls(&mut self) -> Result<(), StoreError> {
+        while let Some(inquired) = self.inquiries.try_join_next() {
+            inquired.into_iter().for_each(|inquired| self.state.inquired(inquired, self.shared.clock.now()));
+        }
+        let (keys, plan) = self.state.take_mail();
+        let loaded = if keys.is_empty() { Vec::new() } else { self.tenure.load(&keys, LOAD_BYTES).await? };
+        self.state.apply(plan, loaded, self.tenure.has_room(), self.now());
+        Ok(())
+    }
+
+    async fn write(&mut self) -> Result<(), StoreError> {
+        self.tenure.write(self.state.take_batch()).await?;
+        self.state.written();
+        Ok(())
+    }
+
+    async fn dispatch(&mut self) -> Result<(), StoreError> {
+        for round in 0.. {
+            let reads = self.state.dispatch(self.now());
+            for inquiry in self.state.take_inquiries() {
+                self.inquiries.spawn(inquiry.ask(self.shared.clone()));
+            }
+            if reads.is_empty() || round == READ_ROUNDS {
+                break;
+            }
+            if !reads.scans.is_empty() {
+                // A scan is only right if the store has every change.
+                if self.state.has_changes() {
+                    self.write().await?;
+                }
+                let pages = self.tenure.scan(&reads.scans).await?;
+                self.state.scanned(&reads.scanned_for, pages);
+            }
+            if !reads.seqs.is_empty() {
+                let keys: Vec<Key> = reads.seqs.iter().map(|&seq| Key::Seq(seq)).collect();
+                let loaded = self.tenure.load(&keys, LOAD_BYTES).await?;
+                self.state.loaded(&reads.seqs, loaded, self.now());
+            }
+        }
+        Ok(())
+    }
+
+    async fn purge(&mut self, now: Time) -> Result<(), StoreError> {
+        let retention = self.shared.policy.retention;
+        self.purge_at = now + (retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(30));
+        if self.state.has_changes() {
+            self.write().await?;
+        }
+        self.state.shrink_if_idle();
+        self.tenure.purge(now - retention - PURGE_MARGIN).await
+    }
+
+    async fn rest(&mut self, longest: Duration) {
+        if longest.is_zero() {
+            return tokio::task::yield_now().await;
+        }
+        if !self.shared.mailbox.is_empty() {
+            return tokio::task::coop::consume_budget().await;
+        }
+        tokio::select! {
+            biased;
+            () = self.shared.mailbox.rung() => {}
+            Some(Ok(inquired)) = self.inquiries.join_next() => self.state.inquired(inquired, self.shared.clock.now()),
+            () = tokio::time::sleep(longest) => {}
+        }
+    }
+}

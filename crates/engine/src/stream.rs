@@ -1,0 +1,131 @@
+use crate::mailbox::{Mailbox, Work};
+use crate::state::{Budget, StreamState};
+use crate::store::{StoreError, Tenure};
+use crate::{Checker, Clock, Destination, StreamName, StreamSpec};
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use std::future::Future;
+use std::sync::Arc;
+use tmc_lifecycle::{Code, Error, Lane, LaneId, Message, Policy, RouteRule, Time};
+use tokio::sync::{Notify, Semaphore, oneshot};
+
+const DIRECT_SENDS: usize = 4096;
+
+/// The way into one stream. Cheap to clone.
+#[derive(Clone)]
+pub struct Stream {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub name: StreamName,
+    pub policy: Arc<Policy>,
+    pub destinations: HashMap<String, Arc<dyn Destination>>,
+    /// Positions in `policy.routes`.
+    routes_by_topic: HashMap<String, Vec<usize>>,
+    pub clock: Arc<dyn Clock>,
+    pub cache_budget: Arc<Budget>,
+    pub random: Mutex<fastrand::Rng>,
+    pub mailbox: Arc<Mailbox>,
+    pub checkers: Mutex<Vec<Arc<dyn Checker>>>,
+    /// For reads, which go to the store without passing through the stream's task.
+    pub tenure: RwLock<Option<Arc<dyn Tenure>>>,
+    /// The lanes' names, kinds and pauses, for those reads. Counts and cursors are not kept current.
+    pub directory: RwLock<Vec<Lane>>,
+    pub job_bell: Notify,
+    pub direct_sends: Semaphore,
+}
+
+impl Stream {
+    pub(crate) fn new(
+        spec: StreamSpec,
+        clock: Arc<dyn Clock>,
+        cache_budget: Arc<Budget>,
+        random: fastrand::Rng,
+    ) -> Stream {
+        let mut routes_by_topic = HashMap::<_, Vec<_>>::default();
+        for (at, rule) in spec.policy.routes.iter().enumerate() {
+            routes_by_topic.entry(rule.topic.clone()).or_default().push(at);
+        }
+        let shared = Shared {
+            name: spec.name,
+            policy: Arc::new(spec.policy),
+            destinations: spec.destinations.into_iter().collect(),
+            routes_by_topic,
+            clock,
+            cache_budget,
+            random: Mutex::new(random),
+            mailbox: Arc::default(),
+            checkers: Mutex::new(spec.checker.into_iter().collect()),
+            tenure: RwLock::default(),
+            directory: RwLock::default(),
+            job_bell: Notify::new(),
+            direct_sends: Semaphore::new(DIRECT_SENDS),
+        };
+        Stream { shared: Arc::new(shared) }
+    }
+
+    pub fn name(&self) -> &StreamName {
+        &self.shared.name
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.shared.policy
+    }
+
+    /// The name of the route or group that a delivery or event refers to.
+    pub fn lane_name(&self, lane: LaneId) -> String {
+        self.shared.directory.read().get(lane.index()).map(|lane| lane.name.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn takes_topic(&self, topic: &str) -> bool {
+        self.policy().any_topic || self.shared.routes_by_topic.contains_key(topic)
+    }
+
+    /// The configured routes that take a message. One to the built-in queue has no destination.
+    pub(crate) fn routes_for<'a>(
+        &'a self,
+        message: &'a Message,
+    ) -> impl Iterator<Item = (&'a RouteRule, Option<&'a Arc<dyn Destination>>)> {
+        let rules =
+            self.shared.routes_by_topic.get(&message.topic).into_iter().flatten().map(|&at| &self.policy().routes[at]);
+        rules.filter(|rule| rule.filter.matches(message)).map(|rule| (rule, self.shared.destinations.get(&rule.name)))
+    }
+
+    /// Posts work now, and waits for its answer later. The task drops the answer only when it gave up on a write.
+    pub(crate) fn request<T: Send>(
+        &self,
+        work: Work,
+        bytes: usize,
+        answer: oneshot::Receiver<T>,
+    ) -> impl Future<Output = Result<T, Error>> + Send + use<T> {
+        let mailbox = self.shared.mailbox.clone();
+        let posted = mailbox.post(work, bytes);
+        async move {
+            posted?;
+            let cause = || mailbox.why_closed().unwrap_or_else(|| "the store failed during a write".into());
+            answer.await.map_err(|_| Error::new(Code::OutcomeUnknown, cause()))
+        }
+    }
+
+    /// Runs `act` in the stream's task, and answers once what it changed is durable.
+    pub(crate) async fn control<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut StreamState, Time) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        let control = Box::new(move |state: &mut StreamState, now| {
+            let result = act(state, now);
+            state.reply_when_durable(reply, result);
+        });
+        self.request(Work::Control(control), 0, answer).await?
+    }
+
+    pub(crate) fn tenure(&self) -> Result<Arc<dyn Tenure>, Error> {
+        self.shared.tenure.read().clone().ok_or_else(|| Error::new(Code::Unavailable, "the stream is not running"))
+    }
+}
+
+pub(crate) fn read_failed(error: StoreError) -> Error {
+    Error::new(Code::Unavailable, error.to_string())
+}
