@@ -1,7 +1,9 @@
 //! The stored form of records, statuses and rows: a version byte, then postcard. See `docs/storage.md`.
 
-use crate::store::Loaded;
+use crate::marks;
+use crate::store::{Batch, Birth, Change, Expiry, Loaded, Mark, MarkChange};
 use bytes::Bytes;
+use itertools::{EitherOrBoth, Itertools};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use tmc_lifecycle::{Code, Error, Transaction};
 const VERSION: u8 = 1;
 
 /// Replaces what `buffer` holds.
-pub fn encode_into(value: &impl Serialize, buffer: &mut Vec<u8>) {
+fn encode_into(value: &impl Serialize, buffer: &mut Vec<u8>) {
     buffer.clear();
     buffer.push(VERSION);
     postcard::to_io(value, buffer).expect("plain data always fits a vector");
@@ -40,5 +42,44 @@ pub fn decode_transaction(loaded: Loaded) -> Result<Option<Transaction>, Error> 
             Ok(Some(Transaction { record: Arc::new(decode(&record)?), status: decode(&status)? }))
         }
         Loaded::Damaged(place) => Err(Error::new(Code::Damaged, place)),
+    }
+}
+
+/// Turns transactions into a batch's changes, reusing its buffers.
+#[derive(Default)]
+pub struct Encoder {
+    marks: Vec<Mark>,
+    changes: Vec<(Mark, MarkChange)>,
+    record: Vec<u8>,
+    status: Vec<u8>,
+}
+
+impl Encoder {
+    /// `before` is the marks of the stored version, if there is one. Returns how the marks changed.
+    pub fn push(
+        &mut self,
+        transaction: &Transaction,
+        before: Option<&[Mark]>,
+        batch: &mut Batch,
+    ) -> &[(Mark, MarkChange)] {
+        self.marks.clear();
+        marks::collect(transaction, &mut self.marks);
+        self.changes.clear();
+        self.changes.extend(before.unwrap_or_default().iter().merge_join_by(&self.marks, Ord::cmp).map(
+            |pair| match pair {
+                EitherOrBoth::Left(mark) => (*mark, MarkChange::Removed),
+                EitherOrBoth::Both(mark, _) => (*mark, MarkChange::Kept),
+                EitherOrBoth::Right(mark) => (*mark, MarkChange::Added),
+            },
+        ));
+        let Transaction { record, status } = transaction;
+        encode_into(status, &mut self.status);
+        let birth = before.is_none().then(|| {
+            encode_into(record, &mut self.record);
+            Birth { id: &record.content.id, business_key: record.content.business_key.as_deref(), record: &self.record }
+        });
+        let expiry = status.expires_from().map(|from| Expiry { from, record_bytes: record.content.size() as u32 });
+        batch.push(Change { seq: record.seq, birth, status: &self.status, expiry, marks: &self.changes });
+        &self.changes
     }
 }

@@ -3,7 +3,7 @@
 use crate::state::StreamState;
 use crate::{Job, JobRequest, Stream, Task};
 use serde::{Deserialize, Serialize};
-use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Outage, State, Time};
+use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Outage, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Overview {
@@ -25,18 +25,6 @@ pub struct Counts {
     pub committed: u64,
     pub dead: u64,
     pub conflicts: u64,
-}
-
-impl Counts {
-    pub(crate) fn of_state(&mut self, state: State) -> Option<&mut u64> {
-        match state {
-            State::Prepared => Some(&mut self.prepared),
-            State::InDoubt => Some(&mut self.in_doubt),
-            State::Committed => Some(&mut self.committed),
-            State::Dead => Some(&mut self.dead),
-            State::Delivered | State::RolledBack | State::Discarded => None,
-        }
-    }
 }
 
 /// What has happened since the stream last started.

@@ -68,7 +68,7 @@ pub trait Tenure: Send + Sync {
     /// The sequence numbers of transactions. The result may hold a few that do not match; it never misses one.
     async fn search(&self, search: Search<'_>) -> Result<Vec<u64>, StoreError>;
 
-    /// Allows the store to forget transactions whose `expires_from` is at or before `until`.
+    /// Allows the store to forget transactions whose [`Expiry::from`] is at or before `until`.
     async fn purge(&self, until: Time) -> Result<(), StoreError>;
 
     /// Gives the stream up, so that another node need not wait for the lease.
@@ -156,9 +156,17 @@ pub struct Change<'a> {
     /// Given with the first version only.
     pub birth: Option<Birth<'a>>,
     pub status: &'a [u8],
-    pub expires_from: Option<Time>,
+    pub expiry: Option<Expiry>,
     /// Every mark that the transaction has now, and those that it lost.
     pub marks: &'a [(Mark, MarkChange)],
+}
+
+/// A finished transaction, which may be purged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    pub from: Time,
+    /// Roughly what purging it frees.
+    pub record_bytes: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -187,7 +195,7 @@ struct Packed {
     business_key: Option<Range<usize>>,
     record: Range<usize>,
     status: Range<usize>,
-    expires_from: Option<Time>,
+    expiry: Option<Expiry>,
     marks: Range<usize>,
 }
 
@@ -219,7 +227,7 @@ impl Batch {
             business_key: change.birth.and_then(|birth| birth.business_key).map(pack_text),
             record: pack(&mut self.bytes, change.birth.map_or(&[], |birth| birth.record)),
             status: pack(&mut self.bytes, change.status),
-            expires_from: change.expires_from,
+            expiry: change.expiry,
             marks: pack(&mut self.marks, change.marks),
         });
     }
@@ -233,7 +241,7 @@ impl Batch {
                 record: &self.bytes[packed.record.clone()],
             }),
             status: &self.bytes[packed.status.clone()],
-            expires_from: packed.expires_from,
+            expiry: packed.expiry,
             marks: &self.marks[packed.marks.clone()],
         })
     }

@@ -1,11 +1,10 @@
 //! From a changed transaction to the batch, the windows and the counts.
 
 use super::StreamState;
-use super::rows::{HEADER_KEY, job_key, lane_key};
-use crate::codec::{encode, encode_into};
+use crate::codec::{Encoder, encode};
 use crate::marks::{self, Line, List};
-use crate::store::{Batch, Birth, Change, Mark, MarkChange};
-use itertools::{EitherOrBoth, Itertools};
+use crate::rows::{HEADER_KEY, job_key, lane_key};
+use crate::store::{Batch, Mark, MarkChange};
 use std::ops::Range;
 use std::time::Duration;
 use tmc_lifecycle::{Applied, Command, Content, Outcome, Record, State, Time, Transaction};
@@ -28,21 +27,13 @@ pub struct Unwritten {
     /// Someone is waiting, or nothing may be sent until this is durable.
     urgent: bool,
     since: Option<Time>,
-    scratch: Scratch,
+    encoder: Encoder,
 }
 
 struct Touched {
     seq: u64,
     is_new: bool,
     marks_before: Range<usize>,
-}
-
-#[derive(Default)]
-struct Scratch {
-    marks: Vec<Mark>,
-    changes: Vec<(Mark, MarkChange)>,
-    record: Vec<u8>,
-    status: Vec<u8>,
 }
 
 impl Unwritten {
@@ -113,71 +104,36 @@ impl StreamState {
     pub(super) fn index_changes(&mut self, now: Time) {
         self.meet_new_lanes();
         let mut touched = std::mem::take(&mut self.unwritten.touched);
-        let mut scratch = std::mem::take(&mut self.unwritten.scratch);
-        for touched in touched.drain(..) {
-            self.add_to_batch(touched, &mut scratch);
-            for (mark, change) in &scratch.changes {
+        let mut encoder = std::mem::take(&mut self.unwritten.encoder);
+        for Touched { seq, is_new, marks_before } in touched.drain(..) {
+            let (Some(slot), unwritten) = (self.cache.slot(seq), &mut self.unwritten) else { continue };
+            slot.touched = false;
+            unwritten.seqs.push(seq);
+            let before = (!is_new).then(|| &unwritten.marks_before[marks_before]);
+            for (mark, change) in encoder.push(&slot.transaction, before, &mut unwritten.batch) {
                 if *change != MarkChange::Kept {
                     self.follow(mark, *change == MarkChange::Added);
                 }
             }
         }
-        (self.unwritten.touched, self.unwritten.scratch, self.unwritten.touched_bytes) = (touched, scratch, 0);
+        (self.unwritten.touched, self.unwritten.encoder, self.unwritten.touched_bytes) = (touched, encoder, 0);
         self.unwritten.marks_before.clear();
         if self.unwritten.since.is_none() && (self.has_changes() || !self.unwritten.replies.is_empty()) {
             self.unwritten.since = Some(now);
         }
     }
 
-    fn add_to_batch(&mut self, touched: Touched, scratch: &mut Scratch) {
-        scratch.marks.clear();
-        scratch.changes.clear();
-        let Some(slot) = self.cache.slot(touched.seq) else { return };
-        slot.touched = false;
-        marks::collect(&slot.transaction, &mut scratch.marks);
-        let compared = self.unwritten.marks_before[touched.marks_before].iter().merge_join_by(&scratch.marks, Ord::cmp);
-        scratch.changes.extend(compared.map(|pair| match pair {
-            EitherOrBoth::Left(mark) => (*mark, MarkChange::Removed),
-            EitherOrBoth::Both(mark, _) => (*mark, MarkChange::Kept),
-            EitherOrBoth::Right(mark) => (*mark, MarkChange::Added),
-        }));
-        let Transaction { record, status } = &slot.transaction;
-        encode_into(status, &mut scratch.status);
-        let birth = touched.is_new.then(|| {
-            encode_into(record, &mut scratch.record);
-            Birth {
-                id: &record.content.id,
-                business_key: record.content.business_key.as_deref(),
-                record: &scratch.record,
-            }
-        });
-        let (seq, expires_from) = (touched.seq, status.expires_from());
-        self.unwritten.batch.push(Change {
-            seq,
-            birth,
-            status: &scratch.status,
-            expires_from,
-            marks: &scratch.changes,
-        });
-        self.unwritten.seqs.push(seq);
-    }
-
     fn follow(&mut self, mark: &Mark, added: bool) {
-        let count = |count: &mut u64| *count = if added { *count + 1 } else { count.saturating_sub(1) };
-        let window = match List::of(mark) {
-            List::State(state) => {
-                self.header.counts.of_state(state).map(count);
-                (state == State::Prepared).then_some(&mut self.doubts)
-            }
-            List::Conflicts => return count(&mut self.header.counts.conflicts),
+        let list = List::of(mark);
+        if let Some(count) = self.header.count_of(list, |lane| self.rules.lanes.change(lane)) {
+            *count = if added { *count + 1 } else { count.saturating_sub(1) };
+        }
+        let window = match list {
+            List::State(State::Prepared) => Some(&mut self.doubts),
             List::Checks => Some(&mut self.checks.due),
             List::Rereads => Some(&mut self.rereads),
-            List::Due(lane) => {
-                count(&mut self.rules.lanes.change(lane).pending);
-                Some(&mut self.couriers.activate(lane).due)
-            }
-            List::Dead(lane) => return count(&mut self.rules.lanes.change(lane).dead),
-            List::Queue(_) => None,
+            List::Due(lane) => Some(&mut self.couriers.activate(lane).due),
+            List::State(_) | List::Conflicts | List::Dead(_) | List::Queue(_) => None,
             List::Key(key) => {
                 let line = Line::at(key, mark.position);
                 if !added {

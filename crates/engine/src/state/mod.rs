@@ -18,7 +18,6 @@ mod jobs;
 mod order;
 mod reads;
 mod routes;
-mod rows;
 mod window;
 
 pub use cache::Budget;
@@ -27,6 +26,7 @@ pub use groups::Waiter;
 
 use crate::mailbox::Work;
 use crate::marks::List;
+use crate::rows::{Header, Rows};
 use crate::stream::Shared;
 use crate::{Overview, Totals};
 use bytes::Bytes;
@@ -36,7 +36,6 @@ use checks::Checks;
 use couriers::Couriers;
 use jobs::Jobs;
 use order::Lines;
-use rows::{Header, Rows};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use tmc_lifecycle::{Error, Rules, State, Time};

@@ -1,14 +1,15 @@
 //! What a stream stores besides its transactions.
 
 use crate::codec::decode;
+use crate::marks::List;
 use crate::{Counts, Job};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tmc_lifecycle::{Code, Error, Lane, LaneId};
+use tmc_lifecycle::{Code, Error, Lane, LaneId, State};
 
 pub const HEADER_KEY: u64 = 0;
-const LANES: u64 = 1 << 32;
-const JOBS: u64 = 2 << 32;
+pub const LANES: u64 = 1 << 32;
+pub const JOBS: u64 = 2 << 32;
 
 pub fn lane_key(lane: LaneId) -> u64 {
     LANES + u64::from(lane.0)
@@ -22,6 +23,22 @@ pub fn job_key(job: u32) -> u64 {
 pub struct Header {
     pub last_seq: u64,
     pub counts: Counts,
+}
+
+impl Header {
+    /// The stored count of a list's marks, if it has one.
+    pub fn count_of<'a>(&'a mut self, list: List, lane: impl FnOnce(LaneId) -> &'a mut Lane) -> Option<&'a mut u64> {
+        match list {
+            List::State(State::Prepared) => Some(&mut self.counts.prepared),
+            List::State(State::InDoubt) => Some(&mut self.counts.in_doubt),
+            List::State(State::Committed) => Some(&mut self.counts.committed),
+            List::State(State::Dead) => Some(&mut self.counts.dead),
+            List::Conflicts => Some(&mut self.counts.conflicts),
+            List::Due(id) => Some(&mut lane(id).pending),
+            List::Dead(id) => Some(&mut lane(id).dead),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
