@@ -34,11 +34,9 @@ const REQUESTS: [(&str, &[&str]); 12] = [
     ("ReceiptsRequest", &["topic", "group"]),
     ("ReceiveRequest", &["topic", "group"]),
     ("RewindRequest", &["topic", "group"]),
-    ("RouteRequest", &["stream", "route"]),
+    ("RouteRequest", &["stream"]),
     ("StartJobRequest", &["stream"]),
 ];
-
-const QUERIES: [&str; 3] = ["DeleteRequest", "GroupRequest", "ListRequest"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=tmc");
@@ -66,9 +64,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (name, in_path) in REQUESTS {
         let path = format!(".tmc.v1.{name}");
         config.message_attribute(&path, "#[derive(serde::Deserialize, utoipa::ToSchema)]");
-        if QUERIES.contains(&name) {
-            config.message_attribute(&path, "#[derive(utoipa::IntoParams)] #[into_params(parameter_in = Query)]");
-        }
         config.message_attribute(&path, "#[serde(deny_unknown_fields)]");
         for field in in_path {
             config.field_attribute(format!("{path}.{field}"), "#[serde(skip)]");

@@ -11,6 +11,7 @@ mod postgres;
 mod process;
 mod proxy;
 mod rabbitmq;
+mod server;
 mod service;
 
 pub use activemq::ActiveMq;
@@ -21,6 +22,7 @@ pub use postgres::Postgres;
 pub use process::{Sandbox, free_port, output_of};
 pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;
+pub use server::{Http, Reply, Server};
 pub use service::Service;
 
 use std::time::{Duration, Instant};

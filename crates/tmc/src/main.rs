@@ -13,10 +13,19 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run the server
+    Serve(tmc::server::ServeArgs),
+    /// Work with the configuration
+    #[command(subcommand)]
+    Config(tmc::config::ConfigCommand),
+}
 
 async fn run(command: Command) -> anyhow::Result<()> {
-    match command {}
+    match command {
+        Command::Serve(args) => tmc::server::serve(args).await,
+        Command::Config(command) => command.run(),
+    }
 }
 
 #[tokio::main]

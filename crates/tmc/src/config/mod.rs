@@ -1,0 +1,166 @@
+//! The TOML configuration. `docs/configuration.md` lists its keys.
+
+mod apps;
+mod destinations;
+mod reader;
+mod routes;
+
+use crate::api::Keys;
+use anyhow::{Context, bail};
+use reader::{Source, Table, Value};
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tmc_engine::{Checker, Destination, Store, StreamName, StreamSpec};
+use tmc_lifecycle::{Policy, limits};
+use toml::de::{DeTable, DeValue};
+
+const NO_SQL: &str =
+    "SQL data sources are not supported yet; remove this, and streams use the embedded store in --data";
+
+pub struct Config {
+    pub(crate) limits: Limits,
+    pub(crate) keys: Keys,
+    pub(crate) streams: Vec<StreamConfig>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub max_body_bytes: usize,
+    pub max_connections: usize,
+    /// For all requests that are still arriving, together.
+    pub max_reading_bytes: usize,
+    pub request_timeout: Duration,
+    pub idle_timeout: Duration,
+}
+
+pub(crate) struct StreamConfig {
+    name: StreamName,
+    policy: Policy,
+    destinations: BTreeMap<String, Arc<dyn Destination>>,
+    checker: Option<Arc<dyn Checker>>,
+}
+
+impl StreamConfig {
+    pub fn stored_in(self, store: Arc<dyn Store>) -> StreamSpec {
+        let StreamConfig { name, policy, destinations, checker } = self;
+        StreamSpec { name, policy, destinations, checker, store }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        let limits = Limits::read(None);
+        Config { streams: vec![apps::default_stream("default", &limits)], limits, keys: Keys::default() }
+    }
+}
+
+impl Config {
+    pub fn load(file: &Path) -> anyhow::Result<Config> {
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+        Config::parse(&text, file)
+    }
+
+    /// Reports all problems at once. `file` names the text in them, and relative paths start at its folder.
+    pub fn parse(text: &str, file: &Path) -> anyhow::Result<Config> {
+        let text = text.trim_start_matches('\u{feff}');
+        let (document, syntax_errors) = DeTable::parse_recoverable(text);
+        let (document, source) = (DeValue::Table(document.into_inner()), Source::new(file.parent().unwrap_or(file)));
+        let config = source.root(&document).table().map(Config::read);
+
+        let mut problems: Vec<((usize, usize), String)> = Vec::new();
+        let of_syntax =
+            syntax_errors.iter().map(|error| (error.span().unwrap_or_default().start, error.message().into()));
+        // Past its first syntax error a line means nothing, and what was taken for a key there may be a secret.
+        let mut broken_lines = Vec::new();
+        for (nth, (at, why)) in of_syntax.chain(source.problems()).enumerate() {
+            let (line, column) = place(text, at);
+            if !broken_lines.contains(&line) {
+                broken_lines.extend((nth < syntax_errors.len()).then_some(line));
+                problems.push(((line, column), why));
+            }
+        }
+        problems.sort_by_key(|&(place, _)| place);
+        match config {
+            Some(config) if problems.is_empty() => Ok(config),
+            _ => {
+                let (file, count) = (file.display(), problems.len());
+                let lines = problems.iter().map(|((line, column), why)| format!("\n{file}:{line}:{column}: {why}"));
+                bail!("{file} has {}{}", counted(count, "error"), lines.collect::<String>())
+            }
+        }
+    }
+
+    fn read(mut root: Table) -> Config {
+        root.forbid("data_sources", NO_SQL);
+        let (limits, destinations) = (Limits::read(root.read("limits", Value::table)), destinations::read(&root));
+        let (streams, keys) = apps::read(&root, &limits, &destinations);
+        Config { limits, keys, streams }
+    }
+}
+
+impl Limits {
+    fn read(table: Option<Table>) -> Limits {
+        let get = |key| table.as_ref()?.get(key);
+        Limits {
+            max_body_bytes: get("max_body_bytes").and_then(body_limit).unwrap_or(limits::DEFAULT_BODY_BYTES),
+            max_connections: get("max_connections").and_then(Value::count).unwrap_or(10_000) as usize,
+            max_reading_bytes: get("max_reading_bytes").and_then(Value::size).unwrap_or(128 << 20),
+            request_timeout: get("request_timeout")
+                .and_then(Value::positive_duration)
+                .unwrap_or(Duration::from_secs(30)),
+            idle_timeout: get("idle_timeout").and_then(Value::positive_duration).unwrap_or(Duration::from_secs(120)),
+        }
+    }
+}
+
+fn body_limit(value: &Value) -> Option<usize> {
+    match value.size()? {
+        bytes @ ..=limits::MAX_BODY_BYTES => Some(bytes),
+        _ => value.refuse(format!("must be at most {}MiB", limits::MAX_BODY_BYTES >> 20)),
+    }
+}
+
+/// The line and column of a byte, from 1.
+fn place(text: &str, at: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(at)];
+    (before.matches('\n').count() + 1, before.chars().rev().take_while(|&letter| letter != '\n').count() + 1)
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[derive(clap::Subcommand)]
+pub enum ConfigCommand {
+    /// Report every error in a configuration file. Nothing is contacted
+    #[command(group = clap::ArgGroup::new("which").required(true))]
+    Check {
+        #[arg(group = "which")]
+        file: Option<PathBuf>,
+        /// The same as FILE
+        #[arg(long, value_name = "FILE", group = "which")]
+        config: Option<PathBuf>,
+    },
+}
+
+impl ConfigCommand {
+    pub fn run(self) -> anyhow::Result<()> {
+        let ConfigCommand::Check { file, config } = self;
+        let file = file.or(config).context("name the file to check")?;
+        let (config, mut out) = (Config::load(&file)?, std::io::stdout());
+        writeln!(out, "{} is valid", file.display())?;
+        for StreamConfig { name, policy, .. } in &config.streams {
+            match policy.any_topic {
+                true => writeln!(out, "stream {name}: every topic goes to the built-in queue")?,
+                false => writeln!(out, "stream {name}: {}", counted(policy.routes.len(), "route"))?,
+            }
+        }
+        if config.keys.is_empty() {
+            writeln!(out, "no keys: TMC will listen on loopback only")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! `tmc serve`: wires the store, the engine and the front ends together, and stops them in order.
+
+mod activity;
+mod body;
+mod front;
+mod listener;
+
+use crate::api::Api;
+use crate::config::Config;
+use anyhow::{Context, bail};
+use front::Front;
+use listener::Listener;
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tmc_engine::{Engine, Options};
+use tmc_stores::log::LogStore;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
+use tracing_subscriber::EnvFilter;
+
+/// How long clients get to read their last replies once the engine has stopped.
+const LAST_REPLIES: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    /// The TOML configuration. Without it there is one stream, `default`, whose topics go to the built-in queue
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The folder of the embedded store
+    #[arg(long, value_name = "DIR", default_value = "./data")]
+    data: PathBuf,
+    /// The address for HTTP and gRPC. Port 0 picks a free one. Any but a loopback address needs keys
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7400")]
+    listen: String,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let filter = EnvFilter::try_from_env("TMC_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tmc=info"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+    log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+
+    let config = args.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
+    let server = Server::start(config, &args.data, &args.listen).await?;
+    let (folder, address) = (std::path::absolute(&args.data).unwrap_or(args.data), server.address());
+    // A closed stdout is no reason to stop serving.
+    let _ = writeln!(std::io::stdout(), "data folder: {}\nlistening on: {address}\nTMC is ready", folder.display());
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    server.stop().await;
+    Ok(())
+}
+
+/// A running server. Dropping it without [`Server::stop`] is like a crash.
+pub struct Server {
+    api: Arc<Api>,
+    address: SocketAddr,
+    listening: AbortOnDropHandle<()>,
+}
+
+impl Server {
+    /// Returns when the server takes calls.
+    pub async fn start(config: Config, data: &Path, listen: &str) -> anyhow::Result<Server> {
+        let address = resolve(listen).await?;
+        if config.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
+            bail!(
+                "with no keys configured, TMC listens on loopback only, and {address} is not: add `keys = [\"…\"]` under \
+                 `[apps.default]` in a file given with --config, or use --listen 127.0.0.1:{}",
+                address.port()
+            );
+        }
+        let max_connections = listener::connections_allowed(config.limits.max_connections);
+        let folder = data.to_owned();
+        let store = tokio::task::spawn_blocking(move || LogStore::open(&folder)).await??;
+        let socket = listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let address = socket.local_addr()?;
+
+        let specs = config.streams.into_iter().map(|stream| stream.stored_in(store.clone())).collect();
+        let api = Arc::new(Api::new(Engine::start(specs, Options::default()).await?, store, config.keys));
+        let limits = crate::config::Limits { max_connections, ..config.limits };
+        let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
+        let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
+        Ok(Server { api, address, listening })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Takes no more calls, answers those that it has, ends sessions and long polls, and closes the store.
+    pub async fn stop(mut self) {
+        self.api.stopping.cancel();
+        self.api.engine.stop().await;
+        self.api.store.close().await;
+        let _ = tokio::time::timeout(LAST_REPLIES, &mut self.listening).await;
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.api.stopping.cancel();
+    }
+}
+
+async fn resolve(listen: &str) -> anyhow::Result<SocketAddr> {
+    let unusable = || format!("--listen takes an address and a port, such as 127.0.0.1:7400, not {listen:?}");
+    let addresses = tokio::net::lookup_host(listen).await.with_context(unusable)?;
+    addresses.min_by_key(SocketAddr::is_ipv6).with_context(unusable)
+}
