@@ -25,11 +25,13 @@ pub struct Options {
     pub seed: u64,
     /// For unfinished transactions, shared by all streams.
     pub cache_bytes: usize,
+    /// How much of each list of due work is kept in memory.
+    pub window: usize,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { clock: Arc::new(SystemClock), seed: fastrand::u64(..), cache_bytes: 48 << 20 }
+        Options { clock: Arc::new(SystemClock), seed: fastrand::u64(..), cache_bytes: 48 << 20, window: 4096 }
     }
 }
 
@@ -55,7 +57,7 @@ impl Engine {
                 store_troubles.push(trouble);
                 stores.push(store.clone());
             }
-            let stream = Stream::new(spec, options.clock.clone(), budget.clone(), random.fork());
+            let stream = Stream::new(spec, &options, budget.clone(), random.fork());
             runners.spawn(Runner::acquire(stream.shared.clone(), store).await?.run());
             helpers.spawn(stream.clone().run_jobs());
             apps.entry(name.app).or_default().insert(name.stream, stream);

@@ -1,6 +1,7 @@
 //! Operators' work on many transactions. A job is paced, stores its progress, and goes on after a restart.
 
 use crate::mailbox::Work;
+use crate::marks::List;
 use crate::{Query, Stream};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -63,8 +64,16 @@ pub struct Job {
     pub error: Option<String>,
     pub(crate) scope: Scope,
     /// The listings left to go through, and the place in the first.
-    pub(crate) passes: Vec<Option<State>>,
+    pub(crate) passes: Vec<Pass>,
     pub(crate) cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Pass {
+    All,
+    State(State),
+    /// Finished transactions that a group is reading again.
+    Rereads,
 }
 
 impl Job {
@@ -75,7 +84,7 @@ impl Job {
     fn query(&self) -> Query {
         let request = &self.request;
         Query {
-            state: self.passes.first().copied().flatten(),
+            state: if let Some(&Pass::State(state)) = self.passes.first() { Some(state) } else { None },
             topic: request.topic.clone(),
             route: request.route.clone().filter(|_| request.task != Task::ForgetGroup),
             since: request.since,
@@ -159,7 +168,8 @@ impl Stream {
     }
 
     async fn work_through_page(&self, job: &Job) -> Result<usize, Error> {
-        let page = self.list(&job.query()).await?;
+        let list = (job.passes.first() == Some(&Pass::Rereads)).then_some(List::Rereads);
+        let page = self.list_from(&job.query(), list).await?;
         let seqs: Vec<u64> = page.transactions.iter().map(|transaction| transaction.record.seq).collect();
         let (count, reached) = (seqs.len(), page.transactions.last().map(|last| last.record.prepared_at));
         let (reply, answer) = oneshot::channel();

@@ -89,6 +89,11 @@ impl Stream {
     }
 
     pub async fn list(&self, query: &Query) -> Result<Page, Error> {
+        self.list_from(query, None).await
+    }
+
+    /// Looks only at the transactions in `list`, if it is given.
+    pub(crate) async fn list_from(&self, query: &Query, list: Option<List>) -> Result<Page, Error> {
         limits::at_most("`limit`", query.limit, limits::PAGE)?;
         if query.limit == 0 {
             return Err(Error::new(Code::InvalidField, "`limit` must be above zero"));
@@ -98,7 +103,10 @@ impl Stream {
             None => None,
         };
         let tenure = self.tenure()?;
-        let source = Source::choose(&*tenure, query).await?;
+        let source = match list {
+            Some(list) => Source::List(list),
+            None => Source::choose(&*tenure, query).await?,
+        };
         let mut after = query.cursor.as_deref().map(parse_cursor).transpose()?;
         let (mut page, mut bytes, mut examined, mut step) = (Page::default(), 0, 0, query.limit + 1);
         loop {

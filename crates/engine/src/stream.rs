@@ -1,7 +1,7 @@
 use crate::mailbox::{Mailbox, Work};
 use crate::state::{Budget, StreamState};
 use crate::store::{StoreError, Tenure};
-use crate::{Checker, Clock, Destination, StreamName, StreamSpec};
+use crate::{Checker, Clock, Destination, Options, StreamName, StreamSpec};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use std::future::Future;
@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     /// Positions in `policy.routes`.
     routes_by_topic: HashMap<String, Vec<usize>>,
     pub clock: Arc<dyn Clock>,
+    pub window: usize,
     pub cache_budget: Arc<Budget>,
     pub random: Mutex<fastrand::Rng>,
     pub mailbox: Arc<Mailbox>,
@@ -37,12 +38,7 @@ pub(crate) struct Shared {
 }
 
 impl Stream {
-    pub(crate) fn new(
-        spec: StreamSpec,
-        clock: Arc<dyn Clock>,
-        cache_budget: Arc<Budget>,
-        random: fastrand::Rng,
-    ) -> Stream {
+    pub(crate) fn new(spec: StreamSpec, options: &Options, cache_budget: Arc<Budget>, random: fastrand::Rng) -> Stream {
         let mut routes_by_topic = HashMap::<_, Vec<_>>::default();
         for (at, rule) in spec.policy.routes.iter().enumerate() {
             routes_by_topic.entry(rule.topic.clone()).or_default().push(at);
@@ -52,7 +48,8 @@ impl Stream {
             policy: Arc::new(spec.policy),
             destinations: spec.destinations.into_iter().collect(),
             routes_by_topic,
-            clock,
+            clock: options.clock.clone(),
+            window: options.window,
             cache_budget,
             random: Mutex::new(random),
             mailbox: Arc::default(),

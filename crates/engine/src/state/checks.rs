@@ -29,9 +29,9 @@ pub struct Checks {
     turn: usize,
 }
 
-impl Default for Checks {
-    fn default() -> Checks {
-        let due = Window::new(List::Checks.whole(), super::TIMER_WINDOW);
+impl Checks {
+    pub fn new(window: usize) -> Checks {
+        let due = Window::new(List::Checks.whole(), window);
         let (asked, starting, in_flight, resume_at, turn) = Default::default();
         Checks { due, asked, starting, in_flight, batch_size: LARGEST_BATCH, resume_at, turn }
     }

@@ -11,9 +11,6 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use tmc_lifecycle::{LaneId, LaneKind, RouteHealth, Time};
 
-const DUE_WINDOW: usize = 4096;
-const UNBLOCKED_KEYS: usize = 16_384;
-
 pub struct Courier {
     pub due: Window,
     /// By sequence number and message.
@@ -113,7 +110,7 @@ impl Couriers {
         let courier = self.activate(lane);
         courier.unblocked.insert(key);
         // Too many to remember: going through the whole list again finds them too.
-        if courier.unblocked.len() > UNBLOCKED_KEYS {
+        if courier.unblocked.len() > 4 * courier.due.capacity {
             courier.unblocked.clear();
             courier.due.reset();
         }
@@ -140,7 +137,7 @@ impl StreamState {
         for index in self.couriers.all.len()..self.rules.lanes.iter().len() {
             let id = LaneId(index as u32);
             let lane = &self.rules.lanes[id];
-            let mut due = Window::new(List::Due(id).whole(), DUE_WINDOW);
+            let mut due = Window::new(List::Due(id).whole(), self.shared.window);
             if lane.pending == 0 {
                 due.fill(Vec::new());
             }

@@ -197,7 +197,7 @@ impl StreamState {
         if cursor >= end {
             return false;
         }
-        let rest = || (Window::new(Mark::range(List::Queue(queue).id(), cursor..=end - 1), READ_AHEAD), end);
+        let rest = || (Window::new(Mark::range(List::Queue(queue).id(), cursor..=end - 1), self.shared.window), end);
         let end = self.couriers[lane].consumers.unread.get_or_insert_with(rest).1;
         for _ in 0..=READ_AHEAD {
             match self.take_front(Reader::Unread(lane), Time::MAX, reads) {

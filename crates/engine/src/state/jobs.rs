@@ -1,4 +1,5 @@
 use super::StreamState;
+use crate::jobs::Pass;
 use crate::{Job, JobRequest, JobState, Task};
 use std::collections::{BTreeMap, BTreeSet};
 use tmc_lifecycle::{Code, Error, Scope, State, Time, limits};
@@ -66,11 +67,9 @@ impl StreamState {
         let lane = request.route.as_deref().map(|name| self.rules.lanes.find(name)).transpose()?;
         let counts = &self.header.counts;
         let (passes, total) = match request.task {
-            Task::ResendDead => (vec![Some(State::Dead)], Some(counts.dead)),
-            Task::Replay => (vec![None], None),
-            Task::ForgetGroup => {
-                (vec![Some(State::Dead), Some(State::Committed)], Some(counts.dead + counts.committed))
-            }
+            Task::ResendDead => (vec![Pass::State(State::Dead)], Some(counts.dead)),
+            Task::Replay => (vec![Pass::All], None),
+            Task::ForgetGroup => (vec![Pass::State(State::Dead), Pass::State(State::Committed), Pass::Rereads], None),
         };
         let id = self.jobs.all().last().map_or(1, |last| last.id + 1);
         self.jobs.make_room()?;

@@ -41,8 +41,6 @@ use std::sync::Arc;
 use tmc_lifecycle::{Error, Rules, State, Time};
 use window::Window;
 
-const TIMER_WINDOW: usize = 2048;
-
 pub struct StreamState {
     shared: Arc<Shared>,
     pub rules: Rules,
@@ -82,10 +80,10 @@ impl StreamState {
             cache: Cache::new(shared.cache_budget.clone()),
             unwritten: Unwritten::default(),
             couriers: Couriers::default(),
-            lines: Lines::default(),
-            checks: Checks::default(),
-            doubts: Window::new(List::State(State::Prepared).whole(), TIMER_WINDOW),
-            rereads: Window::new(List::Rereads.whole(), TIMER_WINDOW),
+            lines: Lines::new(shared.window),
+            checks: Checks::new(shared.window),
+            doubts: Window::new(List::State(State::Prepared).whole(), shared.window),
+            rereads: Window::new(List::Rereads.whole(), shared.window),
             shared,
         };
         state.shared.directory.write().clear();

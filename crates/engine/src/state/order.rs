@@ -10,22 +10,28 @@ use foldhash::HashMap;
 use tmc_lifecycle::LaneId;
 
 const LINE_WINDOW: usize = 32;
-const KEPT_LINES: usize = 32_768;
 
 /// The fronts of the lines that were needed lately.
-#[derive(Default)]
-pub struct Lines(HashMap<Line, Window>);
+pub struct Lines {
+    windows: HashMap<Line, Window>,
+    capacity: usize,
+    kept: usize,
+}
 
 /// The store must be read first, and the read was asked for.
 pub struct MustRead;
 
 impl Lines {
+    pub fn new(window: usize) -> Lines {
+        Lines { windows: HashMap::default(), capacity: window.min(LINE_WINDOW), kept: 8 * window }
+    }
+
     pub fn window(&mut self, line: Line) -> Option<&mut Window> {
-        self.0.get_mut(&line)
+        self.windows.get_mut(&line)
     }
 
     fn first(&mut self, line: Line, reads: &mut Reads) -> Result<Option<Mark>, MustRead> {
-        match self.0.entry(line).or_insert_with(|| Window::new(line.range(), LINE_WINDOW)).front() {
+        match self.windows.entry(line).or_insert_with(|| Window::new(line.range(), self.capacity)).front() {
             Front::Mark(mark) => Ok(Some(mark)),
             Front::Empty => Ok(None),
             Front::Unread(scan) => {
@@ -43,13 +49,13 @@ impl Lines {
     }
 
     pub fn trim(&mut self) {
-        if self.0.len() > KEPT_LINES {
+        if self.windows.len() > self.kept {
             self.forget();
         }
     }
 
     pub fn forget(&mut self) {
-        self.0 = HashMap::default();
+        self.windows = HashMap::default();
     }
 }
 

@@ -10,7 +10,7 @@ pub struct Window {
     marks: VecDeque<Mark>,
     /// `None` when nothing lies beyond.
     horizon: Option<Mark>,
-    capacity: usize,
+    pub capacity: usize,
 }
 
 pub enum Front {
