@@ -2,9 +2,7 @@
 
 use crate::DeliveryState::{AwaitingAck, Dead, Delivered, Pending};
 use crate::timeline::shortened;
-use crate::{
-    Applied, Attempt, Code, Confirm, Delivery, Error, Happening, LaneId, Rules, Schedule, Status, Time, Transaction,
-};
+use crate::{Applied, Attempt, Code, Confirm, Delivery, Error, Happening, LaneId, Rules, Status, Time, Transaction};
 use std::time::Duration;
 
 impl Rules {
@@ -19,12 +17,7 @@ impl Rules {
             return;
         }
         routes.retain(|route| self.lanes.filter(*route).matches(message));
-        let due = match message.schedule {
-            Schedule::AtCommit => now,
-            // `now` is rounded down, and a delay must never come out short.
-            Schedule::AfterCommit(delay) => now + delay + Duration::from_millis(1),
-            Schedule::At(time) => time.max(now),
-        };
+        let due = message.schedule.due(now);
         let may_pass_at_once = due == now && transaction.record.content.order_key.is_none();
         for route in routes {
             transaction.status.add_delivery(Delivery::new(index, route, Pending, due));

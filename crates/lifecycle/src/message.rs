@@ -39,6 +39,17 @@ pub enum Schedule {
     At(Time),
 }
 
+impl Schedule {
+    pub(crate) fn due(self, committed_at: Time) -> Time {
+        match self {
+            Schedule::AtCommit => committed_at,
+            // Times are rounded down, and a delay must never come out short.
+            Schedule::AfterCommit(delay) => committed_at + delay + Duration::from_millis(1),
+            Schedule::At(time) => time.max(committed_at),
+        }
+    }
+}
+
 /// What a producer says of a transaction. It never changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {

@@ -40,16 +40,19 @@ impl Rules {
             _ => return false,
         };
         let earlier = status.position(message, lane);
-        let takes = self.lanes.filter(lane).matches(&record.content.messages[usize::from(message)]);
+        let sent = &record.content.messages[usize::from(message)];
+        let (takes, committed_at) =
+            (self.lanes.filter(lane).matches(sent), status.decision.as_ref().map_or(now, |decision| decision.at));
         if rereading || earlier.is_some() {
             let from = self.lanes.group(lane).map_or(Time::ZERO, |group| group.reread_from);
-            let recent = status.decision.as_ref().is_some_and(|decision| decision.at >= from);
-            if !takes || !recent || earlier.is_some_and(|at| !status.deliveries[at].state.is_finished()) {
+
+            if !takes || committed_at < from || earlier.is_some_and(|at| !status.deliveries[at].state.is_finished()) {
                 return false;
             }
         }
-        let delivery =
-            Delivery { rereading, ..Delivery::new(message, lane, if takes { Pending } else { Skipped }, now) };
+        // Due since it could first be delivered, so that a group that catches up gets the oldest first.
+        let (state, at) = if takes { (Pending, sent.schedule.due(committed_at).min(now)) } else { (Skipped, now) };
+        let delivery = Delivery { rereading, ..Delivery::new(message, lane, state, at) };
         match earlier {
             Some(at) => status.start_over(at, delivery),
             None => status.add_delivery(delivery),

@@ -1,0 +1,64 @@
+//! What it means to be a store. Each store runs every case of `cases`.
+
+mod cases;
+mod model;
+
+use std::sync::Arc;
+use tmc_engine::Store;
+use tmc_stores::log::{Folder, LogError, LogStore, Tuning};
+
+/// One data source, which outlasts the stores opened on it.
+trait Subject {
+    /// Ends the store that was opened before, as a crash would, and opens it again.
+    async fn open(&mut self) -> Arc<dyn Store>;
+}
+
+struct Embedded {
+    folder: tempfile::TempDir,
+    store: Option<Arc<LogStore>>,
+}
+
+impl Subject for Embedded {
+    async fn open(&mut self) -> Arc<dyn Store> {
+        self.store = None;
+        // The folder stays locked until the last store's background jobs have ended.
+        let folder = loop {
+            match Folder::lock(self.folder.path()) {
+                Err(LogError::InUse(_)) => tokio::time::sleep(std::time::Duration::from_millis(5)).await,
+                locked => break locked.unwrap(),
+            }
+        };
+        let tuning = Tuning {
+            segment_bytes: 16 << 10,
+            merge_width: 2,
+            garbage_bytes: 1 << 10,
+            zeroed_bytes: 4 << 10,
+            ..Tuning::default()
+        };
+        self.store.insert(LogStore::open_on(Arc::new(folder), tuning, 1).unwrap()).clone()
+    }
+}
+
+macro_rules! conforms {
+    ($name:ident, $subject:expr) => {
+        conforms!($name, $subject;
+            a_stale_owner_cannot_write,
+            ids_and_keys_are_kept_byte_for_byte,
+            streams_do_not_see_each_other,
+            a_load_stops_at_its_budget_but_never_before_the_first,
+            a_reused_id_leads_to_the_latest,
+            purging_forgets_only_what_has_expired,
+            random_work_agrees_with_a_model);
+    };
+    ($name:ident, $subject:expr; $($case:ident),*) => {
+        mod $name {
+            use super::*;
+            $(#[tokio::test]
+            async fn $case() {
+                cases::$case($subject).await;
+            })*
+        }
+    };
+}
+
+conforms!(embedded, Embedded { folder: tempfile::tempdir().unwrap(), store: None });
