@@ -2,8 +2,11 @@
 
 mod checkers;
 mod destinations;
+mod http;
+mod input;
 pub mod settings;
+mod tls;
 
 pub use checkers::HttpChecker;
-pub use destinations::Connection;
+pub use destinations::{Connection, stomp};
 pub use settings::*;

@@ -29,7 +29,7 @@ final class ActiveMqBroker {
         broker.setPlugins(new BrokerPlugin[] {users(), rights()});
         broker.addConnector("stomp://127.0.0.1:" + ports[0]);
         broker.addConnector("stomp+ssl://127.0.0.1:" + ports[1]);
-        broker.addConnector("stomp://127.0.0.1:" + ports[2] + "?wireFormat.maxFrameSize=100000");
+        broker.addConnector("stomp://127.0.0.1:" + ports[2] + "?wireFormat.maxFrameSize=300000");
         broker.addConnector("tcp://127.0.0.1:" + ports[3]);
         broker.start();
         System.out.println("The broker is ready.");

@@ -42,7 +42,7 @@ impl ActiveMq {
         format!("stomp+ssl://127.0.0.1:{}", self.service.port(1))
     }
 
-    /// A port that takes frames of up to 100,000 bytes.
+    /// A port that takes frames of up to 300,000 bytes.
     pub fn small_frames_port(&self) -> u16 {
         self.service.port(2)
     }

@@ -1,16 +1,51 @@
+mod activemq;
+mod kafka;
+mod labels;
+mod pipeline;
+mod rabbitmq;
+mod route;
+mod webhook;
+
+pub use activemq::stomp;
+
 use crate::{DestinationSettings, RouteSettings};
 use std::sync::Arc;
 use tmc_engine::Destination;
 
-/// A configured destination, which its routes share.
-pub struct Connection;
+/// A configured destination, which its routes share. They outlive it.
+pub struct Connection(Kind);
+
+enum Kind {
+    Kafka(kafka::Kafka),
+    RabbitMq(rabbitmq::RabbitMq),
+    ActiveMq(activemq::ActiveMq),
+    Webhook(Arc<webhook::Webhook>),
+}
 
 impl Connection {
-    pub fn new(_: DestinationSettings) -> Result<Connection, String> {
-        Err("this build has no destinations".into())
+    /// Validates the settings, and contacts nothing.
+    pub fn new(settings: DestinationSettings) -> Result<Connection, String> {
+        Ok(Connection(match &settings {
+            DestinationSettings::Kafka(settings) => Kind::Kafka(kafka::Kafka::new(settings)?),
+            DestinationSettings::RabbitMq(settings) => Kind::RabbitMq(rabbitmq::RabbitMq::new(settings)?),
+            DestinationSettings::ActiveMq(settings) => Kind::ActiveMq(activemq::ActiveMq::new(settings)?),
+            DestinationSettings::Webhook(settings) => Kind::Webhook(webhook::Webhook::new(settings)?),
+        }))
     }
 
-    pub fn route(&self, _: RouteSettings) -> Result<Arc<dyn Destination>, String> {
-        Err("this build has no destinations".into())
+    /// Validates the settings, and contacts nothing. The route connects when its first message leaves.
+    pub fn route(&self, settings: RouteSettings) -> Result<Arc<dyn Destination>, String> {
+        match &self.0 {
+            Kind::Kafka(kafka) => kafka.route(&settings),
+            Kind::RabbitMq(rabbitmq) => rabbitmq.route(&settings),
+            Kind::ActiveMq(activemq) => activemq.route(&settings),
+            Kind::Webhook(webhook) => webhook.route(&settings),
+        }
+    }
+}
+
+impl RouteSettings {
+    fn target_or_topic(&self) -> &str {
+        self.target.as_deref().unwrap_or(&self.topic)
     }
 }
