@@ -33,6 +33,9 @@ impl Judge<'_> {
             1,
             "an acknowledged decision was forgotten",
         );
+        let first_asked = story.verdicts.iter().map(|verdict| verdict.asked).min();
+        let decided_twice = reading.decided_by_check && decided.is_some() && decided < first_asked;
+        self.forbid(decided_twice, 1, "an acknowledged decision was forgotten, and a check-back made it again");
         let could_exist = story.prepare_began().is_some() || story.first_cause(Rollback).is_some();
         self.forbid(!could_exist, 1, "it exists, although every call was said not to have happened");
     }
