@@ -8,7 +8,7 @@ mod routes;
 use crate::api::Keys;
 use anyhow::{Context, bail};
 use reader::{Source, Table, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -70,18 +70,17 @@ impl Config {
         let (document, source) = (DeValue::Table(document.into_inner()), Source::new(file.parent().unwrap_or(file)));
         let config = source.root(&document).table().map(Config::read);
 
-        let mut problems: Vec<((usize, usize), String)> = Vec::new();
-        let of_syntax =
-            syntax_errors.iter().map(|error| (error.span().unwrap_or_default().start, error.message().into()));
+        let mut problems = Vec::new();
         // Past its first syntax error a line means nothing, and what was taken for a key there may be a secret.
-        let mut broken_lines = Vec::new();
-        for (nth, (at, why)) in of_syntax.chain(source.problems()).enumerate() {
-            let (line, column) = place(text, at);
-            if !broken_lines.contains(&line) {
-                broken_lines.extend((nth < syntax_errors.len()).then_some(line));
-                problems.push(((line, column), why));
+        let mut broken_lines = HashSet::new();
+        for error in &syntax_errors {
+            let (line, column) = place(text, error.span().unwrap_or_default().start);
+            if broken_lines.insert(line) {
+                problems.push(((line, column), format!("{}{}", error.message(), lookalike_hint(text, line))));
             }
         }
+        let of_meaning = source.problems().into_iter().map(|(at, why)| (place(text, at), why));
+        problems.extend(of_meaning.filter(|((line, _), _)| !broken_lines.contains(line)));
         problems.sort_by_key(|&(place, _)| place);
         match config {
             Some(config) if problems.is_empty() => Ok(config),
@@ -127,6 +126,15 @@ fn body_limit(value: &Value) -> Option<usize> {
 fn place(text: &str, at: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(at)];
     (before.matches('\n').count() + 1, before.chars().rev().take_while(|&letter| letter != '\n').count() + 1)
+}
+
+/// Text pasted from a page can have characters that look right and are not.
+fn lookalike_hint(text: &str, line: usize) -> String {
+    let is_lookalike =
+        |letter: &char| (letter.is_whitespace() && !letter.is_ascii()) || "“”‘’\u{200b}".contains(*letter);
+    let found = text.lines().nth(line - 1).and_then(|line| line.chars().find(is_lookalike));
+    let hint = |letter| format!("; this line has U+{:04X}, which is not a plain space or quote", u32::from(letter));
+    found.map(hint).unwrap_or_default()
 }
 
 fn counted(count: usize, noun: &str) -> String {

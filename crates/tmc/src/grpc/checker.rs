@@ -48,11 +48,7 @@ impl SessionChecker {
     }
 
     pub fn answered(&self, answer: pb::CheckAnswer) {
-        let mut open = self.questions.open.lock();
-        open.silent = false;
-        if let Some(asker) = open.answers.remove(&answer.number) {
-            let _ = asker.send(answer);
-        }
+        self.questions.answered(answer);
     }
 }
 
@@ -83,6 +79,14 @@ impl Questions {
         Ok(answer)
     }
 
+    fn answered(&self, answer: pb::CheckAnswer) {
+        let mut open = self.open.lock();
+        open.silent = false;
+        if let Some(asker) = open.answers.remove(&answer.number) {
+            let _ = asker.send(answer);
+        }
+    }
+
     fn undecided(&self, record: &Record) -> pb::Undecided {
         let content = &record.content;
         pb::Undecided {
@@ -108,5 +112,24 @@ impl Checker for Questions {
                 Ok(Answer { commit: commit.into_iter().collect(), rollback: rollback.into_iter().collect(), fenced })
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_time_out_only_one_check_back_at_a_time_waits_for_the_producer() {
+        let (unsent, _unread) = mpsc::channel(UNSENT_CHECKS);
+        let questions = Questions { with_messages: false, unsent, open: Mutex::default() };
+        let timed_out = [questions.ask(&[]).unwrap(), questions.ask(&[]).unwrap()];
+        drop(timed_out);
+        let mut probe = questions.ask(&[]).unwrap();
+        assert!(questions.ask(&[]).is_err());
+
+        questions.answered(pb::CheckAnswer { number: 3, ..Default::default() });
+        assert!(probe.try_recv().is_ok());
+        assert!([questions.ask(&[]), questions.ask(&[])].iter().all(Result::is_ok));
     }
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 
-const DESCRIPTION: &str = "A transactional message center. Durations are strings such as \"500ms\" or \"3d\", and times \
-    are RFC 3339. The key selects the application; an operator picks one with the header `tmc-app`.";
+const DESCRIPTION: &str = "A transactional message center. Durations are strings such as \"500ms\" or \"3d\", and \
+    times are RFC 3339. The key selects the application; an operator picks one with the header `tmc-app`.";
 
 const PLAIN_CALLS: [(&str, &str, &str); 4] = [
     ("/healthz", "Health", "Whether the process is alive"),

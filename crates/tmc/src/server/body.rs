@@ -5,9 +5,9 @@ use super::activity::Ticket;
 use crate::{grpc, text};
 use axum::BoxError;
 use bytes::Bytes;
+use hyper::Request;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::header::EXPECT;
-use hyper::{Request, Version};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl GuardedBody {
         budget: &Arc<Budget>,
         ticket: Arc<Ticket>,
     ) -> Request<GuardedBody> {
-        let keeps_coming = request.version() < Version::HTTP_2 && !request.headers().contains_key(EXPECT);
+        let keeps_coming = framing == Framing::Json && !request.headers().contains_key(EXPECT);
         if request.body().is_end_stream() {
             ticket.arrived();
         }
@@ -171,7 +171,7 @@ impl Body for GuardedBody {
 }
 
 impl Drop for GuardedBody {
-    /// Closing a socket with unread bytes resets it, and a client that is still writing would lose the refusal.
+    /// Leaving bytes unread resets the socket or stream, and a client that is still writing would lose the refusal.
     fn drop(&mut self) {
         self.refund();
         if let Some(mut rest) = self.incoming.take().filter(|rest| self.keeps_coming && !rest.is_end_stream()) {

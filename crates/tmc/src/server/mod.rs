@@ -7,7 +7,10 @@ mod listener;
 
 use crate::api::Api;
 use crate::config::Config;
+use crate::grpc;
+use crate::http::Problem;
 use anyhow::{Context, bail};
+use axum::response::IntoResponse;
 use front::Front;
 use listener::Listener;
 use std::io::{IsTerminal, Write};
@@ -16,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_engine::{Engine, Options};
+use tmc_lifecycle::{Code, Error};
 use tmc_stores::log::LogStore;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
@@ -71,8 +75,8 @@ impl Server {
         let address = resolve(listen).await?;
         if config.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
             bail!(
-                "with no keys configured, TMC listens on loopback only, and {address} is not: add `keys = [\"…\"]` under \
-                 `[apps.default]` in a file given with --config, or use --listen 127.0.0.1:{}",
+                "with no keys configured, TMC listens on loopback only, and {address} is not: add `keys = [\"…\"]` \
+                 under `[apps.default]` in a file given with --config, or use --listen 127.0.0.1:{}",
                 address.port()
             );
         }
@@ -107,6 +111,12 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.api.stopping.cancel();
     }
+}
+
+/// The HTTP and gRPC statuses that go with an error.
+pub fn statuses_of(code: Code) -> (u16, tonic::Code) {
+    let error = || Error::new(code, "");
+    (Problem::from(error()).into_response().status().as_u16(), grpc::status_of(error()).code())
 }
 
 async fn resolve(listen: &str) -> anyhow::Result<SocketAddr> {
