@@ -1,0 +1,69 @@
+//! The manual and the OpenAPI document say what the server does.
+
+use crate::support::*;
+use serde_json::Value;
+use tmc_lifecycle::Code;
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn references(value: &Value) -> Vec<String> {
+    match value {
+        Value::Object(fields) => {
+            fields.get("$ref").map(text).into_iter().chain(fields.values().flat_map(references)).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(references).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn the_page_of_errors_has_every_code_with_its_statuses_and_no_other() {
+    let page = page("errors.md");
+    let rows: Vec<_> = page.split("## Codes").nth(1).unwrap().lines().filter(|line| line.starts_with("| `")).collect();
+    assert_eq!(rows.len(), Code::ALL.len());
+    for (row, &code) in rows.iter().zip(Code::ALL) {
+        let (http, grpc) = tmc::server::statuses_of(code);
+        let outcome = if code.may_have_happened() { "unknown" } else { "none" };
+        let expected = format!("| `{}` | {http} | {grpc:?} | {outcome} | {}", code.name(), code.meaning());
+        assert!(row.starts_with(&expected), "this row should start with {expected}\n{row}");
+    }
+}
+
+#[test]
+fn the_configurations_in_the_manual_are_valid() {
+    let page = page("configuration.md");
+    let examples: Vec<_> = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        // The manual's variables and files do not exist here, and nothing else may be wrong.
+        if let Err(printed) = crate::config::check(example) {
+            let is_absent = |line: &str| line.contains("is not set") || line.contains("cannot read");
+            assert!(printed.lines().skip(1).all(is_absent), "{printed}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_call_in_the_openapi_document_is_served_and_in_the_manual() {
+    let (_server, tmc) = start("").await;
+    let (document, manual) = (tmc.get("/openapi.json").await.ok(), page("api.md"));
+    for reference in references(&document) {
+        assert!(document.pointer(&reference[1..]).is_some(), "{reference}");
+    }
+    let mut names = Vec::new();
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            let (method, filled) = (method.to_uppercase(), path.replace("{stream}", "default").replace("{id}", "1"));
+            let reply = tmc.send(&method, &filled.replace(['{', '}'], ""), "").await;
+            assert!(reply.status < 500 && reply.json["code"] != "unknown_call", "{method} {path}: {reply:?}");
+            let short = path.replace("/v1/streams/{stream}/", "S/").replace("/v1/topics/{topic}/groups/{group}", "G");
+            assert!(manual.contains(&format!("`{method} {short}`")), "the manual lacks `{method} {short}`");
+            names.push(text(&operation["operationId"]));
+        }
+    }
+    assert!(names.len() > 30 && itertools::Itertools::all_unique(&mut names.iter()), "{names:?}");
+    let prepare = &document["paths"]["/v1/streams/{stream}/transactions"]["post"];
+    assert!(prepare["responses"]["201"].is_object() && prepare["requestBody"]["required"] == true);
+}
