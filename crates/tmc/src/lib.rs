@@ -1,8 +1,12 @@
 //! The `tmc` program: the server, its configuration and the commands around it.
 
 mod api;
+pub mod bench;
+pub mod cli;
 pub mod config;
+pub mod demo;
 mod grpc;
 mod http;
 pub mod server;
+pub mod store_commands;
 mod text;

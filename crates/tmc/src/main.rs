@@ -1,4 +1,4 @@
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -19,12 +19,31 @@ enum Command {
     /// Work with the configuration
     #[command(subcommand)]
     Config(tmc::config::ConfigCommand),
+    /// Verify or repair the embedded store
+    #[command(subcommand)]
+    Store(tmc::store_commands::StoreCommand),
+    /// Copy the embedded store, also while the server runs
+    Backup(tmc::store_commands::BackupArgs),
+    /// Make a data folder from a backup
+    Restore(tmc::store_commands::RestoreArgs),
+    /// Watch bank transfers survive failing producers, on a server of its own
+    Demo,
+    /// Measure a server's rate and latency, and count losses and duplicates
+    Bench(Box<tmc::bench::BenchArgs>),
+    #[command(flatten)]
+    Client(Box<tmc::cli::Command>),
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => tmc::server::serve(args).await,
         Command::Config(command) => command.run(),
+        Command::Store(command) => command.run(),
+        Command::Backup(args) => args.run(),
+        Command::Restore(args) => args.run(),
+        Command::Demo => tmc::demo::run().await,
+        Command::Bench(args) => tmc::bench::run(*args).await,
+        Command::Client(command) => command.run(Cli::command).await,
     }
 }
 

@@ -192,7 +192,9 @@ impl Conversation for Feed {
 
     async fn converse(self: &Arc<Self>) -> Result<(), Error> {
         let (feed, epoch) = (self.clone(), self.state.lock().outlet.epoch);
-        let open = ConsumeRequest { open: Some(self.open.clone()), ..ConsumeRequest::default() };
+        // With credit in the first frame, the server joins the group or finds the fault before it answers.
+        let credit = std::mem::take(&mut self.state.lock().unsent_credit) as u32;
+        let open = ConsumeRequest { open: Some(self.open.clone()), credit, settles: Vec::new() };
         let frames =
             stream::iter([open.encode_to_vec()]).chain(stream::poll_fn(move |context| feed.poll_frame(epoch, context)));
         let (first, mut replies) = self.link.open::<ConsumeReply>("/tmc.v1.Queue/Consume", frames).await?;

@@ -1,0 +1,41 @@
+//! The Rust SDK.
+
+use super::{GROUP, READ_BATCH, only};
+use crate::bench::Run;
+use crate::bench::load::{Caller, READ_WAIT, Reader};
+use std::sync::Arc;
+use tmc_client::{Client, Consumer, Delivery, Producer};
+use tmc_proto::NewTransaction;
+
+const PREFETCH_MESSAGES: u32 = 16_384;
+const PREFETCH_BYTES: u32 = 64 << 20;
+
+impl Caller for Producer {
+    async fn prepare(&mut self, drafts: &mut Vec<NewTransaction>) -> anyhow::Result<()> {
+        Ok(Producer::prepare(self, only(drafts)?).await.map(drop)?)
+    }
+
+    async fn commit(&mut self, ids: &[String]) -> anyhow::Result<()> {
+        Ok(Producer::commit(self, &ids[0]).await?)
+    }
+}
+
+pub async fn consumer(run: &Run, client: &Client) -> anyhow::Result<Consumer> {
+    let prefetch = PREFETCH_MESSAGES.min(PREFETCH_BYTES / run.args.body_bytes);
+    Ok(client.consumer(run.target(), GROUP).prefetch(prefetch as usize).connect().await?)
+}
+
+impl Reader for Consumer {
+    async fn read(&mut self, run: &Arc<Run>) -> anyhow::Result<()> {
+        let deliveries = self.receive_batch(READ_BATCH, READ_WAIT).await?;
+        run.arrived(deliveries.iter().map(Delivery::body));
+        for delivery in deliveries {
+            self.ack(delivery);
+        }
+        Ok(())
+    }
+
+    async fn close(self) -> anyhow::Result<()> {
+        Ok(Consumer::close(&self).await?)
+    }
+}

@@ -1,0 +1,105 @@
+//! Reaching a server.
+
+use super::output;
+use clap::Args;
+use serde::Serialize;
+use std::time::Duration;
+use tmc_client::{Channel, Client, Error};
+use tmc_proto as pb;
+use tmc_proto::operations_client::OperationsClient;
+use tmc_proto::transactions_client::TransactionsClient;
+
+/// Past the largest transaction that a server can be configured to take.
+pub const LARGEST_REPLY: usize = 512 << 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct RemoteArgs {
+    /// The server's address
+    #[arg(long, global = true, value_name = "ADDR", env = "TMC_SERVER", default_value = "127.0.0.1:7400")]
+    server: String,
+    #[command(flatten)]
+    access: AccessArgs,
+    /// How long a call may take
+    #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = super::duration)]
+    timeout: Duration,
+    /// Print JSON, as the HTTP interface does
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct AccessArgs {
+    /// An application's or an operator's key
+    #[arg(long, global = true, env = "TMC_KEY", hide_env_values = true, allow_hyphen_values = true)]
+    pub key: Option<String>,
+    /// The application, for an operator's key [default: the only one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub app: Option<String>,
+    /// The stream [default: the only one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub stream: Option<String>,
+}
+
+impl AccessArgs {
+    pub fn client(&self, server: &str) -> Result<Client, Error> {
+        let mut client = Client::new(server)?;
+        if let Some(key) = &self.key {
+            client = client.key(key)?;
+        }
+        if let Some(app) = &self.app {
+            client = client.app(app)?;
+        }
+        Ok(client)
+    }
+}
+
+pub struct Remote {
+    pub transactions: TransactionsClient<Channel>,
+    pub operations: OperationsClient<Channel>,
+    /// Empty leaves the choice to the server.
+    pub stream: String,
+    json: bool,
+}
+
+impl Remote {
+    pub async fn connect(RemoteArgs { server, access, timeout, json }: RemoteArgs) -> anyhow::Result<Remote> {
+        let channel = access.client(&server)?.timeout(timeout).channel().await?;
+        Ok(Remote {
+            transactions: TransactionsClient::new(channel.clone()).max_decoding_message_size(LARGEST_REPLY),
+            operations: OperationsClient::new(channel).max_decoding_message_size(LARGEST_REPLY),
+            stream: access.stream.unwrap_or_default(),
+            json,
+        })
+    }
+
+    pub fn streams(&self) -> pb::StreamsRequest {
+        pb::StreamsRequest { stream: self.stream.clone() }
+    }
+
+    /// Without `--stream`, picks the one stream that has this topic, or this route or group.
+    pub async fn infer_stream(&mut self, topic: Option<&str>, route: Option<&str>) -> anyhow::Result<()> {
+        if !self.stream.is_empty() || topic.or(route).is_none() {
+            return Ok(());
+        }
+        let mut streams = reply(self.operations.get_status(self.streams())).await?.streams;
+        streams.retain(|stream| {
+            let has_topic = topic.is_some() && stream.routes.iter().any(|it| it.topic.as_deref() == topic);
+            let mut names = stream.routes.iter().map(|it| &it.name).chain(stream.groups.iter().map(|it| &it.route));
+            has_topic || names.any(|name| Some(name.as_str()) == route)
+        });
+        if let [only] = &*streams {
+            self.stream = only.name.clone();
+        }
+        Ok(())
+    }
+
+    pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        if self.json { output::print_json(value) } else { output::print(for_people(value)) }
+    }
+}
+
+/// A unary call's reply, or its error with the code and the outcome.
+pub async fn reply<T>(call: impl Future<Output = tonic::Result<tonic::Response<T>>>) -> Result<T, Error> {
+    Ok(call.await?.into_inner())
+}
