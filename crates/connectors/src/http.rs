@@ -83,7 +83,7 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
     if value.trim_matches([' ', '\t']).len() != value.len() {
         return Err(refuse("its value starts or ends with a space"));
     }
-    Ok((parsed, HeaderValue::from_str(value).map_err(|_| refuse("its value has a control character"))?))
+    Ok((parsed, HeaderValue::from_bytes(value.as_bytes()).map_err(|_| refuse("its value has a control character"))?))
 }
 
 /// The innermost cause, which is the telling one. It leaves out the URL, which may hold a secret.

@@ -24,7 +24,7 @@ final class JmsReader {
     /** Takes the broker's OpenWire port and a destination such as {@code queue://open.orders}. */
     public static void main(String[] arguments) throws Exception {
         var broker = "failover:(tcp://127.0.0.1:" + arguments[0] + ")?maxReconnectDelay=200";
-        var connection = new ActiveMQConnectionFactory(broker).createConnection();
+        var connection = new ActiveMQConnectionFactory(broker).createConnection("tmc", "p@ss:w\\nord");
         var source = ActiveMQDestination.createDestination(arguments[1], ActiveMQDestination.QUEUE_TYPE);
         var consumer = connection.createSession(false, AUTO_ACKNOWLEDGE).createConsumer(source);
         connection.start();

@@ -1,5 +1,6 @@
 use crate::PATIENCE;
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use tokio::sync::watch;
 
 /// A message as an independent reader saw it.
@@ -40,10 +41,11 @@ impl Arrival {
     }
 }
 
-/// What a reader has seen so far, in order. The reader carries on through outages, until this is dropped.
+/// What a reader has seen so far, in order. The reader carries on through outages, until the last clone is dropped.
+#[derive(Clone)]
 pub struct Inbox {
     seen: watch::Receiver<Vec<Arrival>>,
-    _reader: Box<dyn Send + Sync>,
+    _reader: Arc<dyn Send + Sync>,
 }
 
 pub(crate) struct Slot(watch::Sender<Vec<Arrival>>);
@@ -62,7 +64,7 @@ impl Inbox {
     /// `start` begins reading, and returns whatever must live as long as the inbox.
     pub(crate) fn filled_by<R: Send + Sync + 'static>(start: impl FnOnce(Slot) -> R) -> Inbox {
         let (slot, seen) = watch::channel(Vec::new());
-        Inbox { seen, _reader: Box::new(start(Slot(slot))) }
+        Inbox { seen, _reader: Arc::new(start(Slot(slot))) }
     }
 
     /// Duplicates included.

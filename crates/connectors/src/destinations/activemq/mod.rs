@@ -112,6 +112,8 @@ fn header_objection(name: &str, value: &str) -> Option<&'static str> {
         "the broker has its own use for that name"
     } else if [name, value].iter().any(|text| wide_characters(text) > 0 || text.contains('\0')) {
         "emoji, other characters past U+FFFF and NUL do not reach a JMS consumer intact in a header"
+    } else if name.contains([':', '\\', '\r', '\n']) {
+        "the broker does not undo the escape of a colon, backslash or line break in a name"
     } else if stomp::line_bytes(name, value) > HEADER_LINE_BYTES {
         "it is longer than 10 KiB"
     } else {

@@ -47,8 +47,11 @@ impl Kafka {
 impl Carrier for Pump {
     const DEFAULT_CONCURRENCY: usize = 16_384;
 
-    fn objection(&self, _: &Content, _: &Message) -> Result<(), String> {
-        Ok(())
+    fn objection(&self, _: &Content, message: &Message) -> Result<(), String> {
+        match message.headers.iter().find(|(name, _)| name.contains('\0')) {
+            Some((name, _)) => Err(format!("many Kafka clients would cut the header name {name:?} at its NUL")),
+            None => Ok(()),
+        }
     }
 
     fn size(&self, content: &Content, message: &Message) -> usize {

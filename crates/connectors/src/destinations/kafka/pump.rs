@@ -13,11 +13,13 @@ use rdkafka::{ClientConfig, ClientContext};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tmc_engine::{Parcel, Report};
 
 /// How soon a spent producer is noticed while it holds messages.
 const WATCH_GAP: Duration = Duration::from_millis(100);
+/// Through a shorter loss of all brokers the producer retries by itself, which makes no duplicates.
+const GRACE: Duration = Duration::from_secs(2);
 const DRAIN_GAP: Duration = Duration::from_millis(5);
 
 pub struct Pump {
@@ -67,7 +69,7 @@ fn run(plan: &Arc<Plan>, inbox: &Receiver<Vec<Parcel>>) {
     loop {
         let is_busy = live.as_ref().is_some_and(|producer| producer.in_flight_count() > 0);
         let next = if is_busy { inbox.recv_timeout(WATCH_GAP) } else { inbox.recv().map_err(Into::into) };
-        if let Some(spent) = live.take_if(|producer| producer.context().is_spent.load(Relaxed)) {
+        if let Some(spent) = live.take_if(|producer| producer.context().is_spent()) {
             retire(spent);
         }
         let parcels = match next {
@@ -79,8 +81,7 @@ fn run(plan: &Arc<Plan>, inbox: &Receiver<Vec<Parcel>>) {
                 continue;
             }
         };
-        let reporter = || Reporter { plan: plan.clone(), is_spent: AtomicBool::new(false), trouble: Mutex::default() };
-        match live.take().map_or_else(|| plan.config.create_with_context(reporter()), Ok) {
+        match live.take().map_or_else(|| plan.config.create_with_context(Reporter::new(plan)), Ok) {
             Ok(producer) => {
                 produce(&producer, &plan.topic, parcels);
                 live = Some(producer);
@@ -121,12 +122,24 @@ fn produce(producer: &ThreadedProducer<Reporter>, topic: &str, parcels: Vec<Parc
 struct Reporter {
     plan: Arc<Plan>,
     /// The producer is dead, or would go on believing something that a new one would ask afresh.
-    is_spent: AtomicBool,
+    has_given_up: AtomicBool,
+    /// Whether the client has found all brokers down, and confirmed nothing since.
+    is_cut_off: AtomicBool,
+    cut_off_at: Mutex<Instant>,
     /// The client's last complaint, which explains a time-out.
     trouble: Mutex<Option<String>>,
 }
 
 impl Reporter {
+    fn new(plan: &Arc<Plan>) -> Reporter {
+        let (has_given_up, is_cut_off, trouble) = Default::default();
+        Reporter { plan: plan.clone(), has_given_up, is_cut_off, cut_off_at: Instant::now().into(), trouble }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.has_given_up.load(Relaxed) || self.is_cut_off.load(Relaxed) && self.cut_off_at.lock().elapsed() > GRACE
+    }
+
     fn failed(&self, error: &KafkaError, parcel: Parcel) {
         let (code, topic) = (error.rdkafka_error_code().unwrap_or(Code::Unknown), &self.plan.topic);
         let error = match code {
@@ -151,7 +164,7 @@ impl Reporter {
     }
 
     fn give_up(&self, error: String) -> String {
-        self.is_spent.store(true, Relaxed);
+        self.has_given_up.store(true, Relaxed);
         error
     }
 
@@ -172,8 +185,12 @@ impl ClientContext for Reporter {
         if !is_summary || trouble.is_none() {
             *trouble = Some(reason.into());
         }
-        if is_summary || error.rdkafka_error_code() == Some(Code::Fatal) {
-            self.is_spent.store(true, Relaxed);
+        if is_summary && !self.is_cut_off.load(Relaxed) {
+            *self.cut_off_at.lock() = Instant::now();
+            self.is_cut_off.store(true, Relaxed);
+        }
+        if error.rdkafka_error_code() == Some(Code::Fatal) {
+            self.has_given_up.store(true, Relaxed);
         }
     }
 }
@@ -183,7 +200,10 @@ impl ProducerContext for Reporter {
 
     fn delivery(&self, result: &DeliveryResult<'_>, parcel: Box<Parcel>) {
         match result {
-            Ok(_) => parcel.report(Report::Confirmed),
+            Ok(_) => {
+                self.is_cut_off.store(false, Relaxed);
+                parcel.report(Report::Confirmed);
+            }
             Err((error, _)) => self.failed(error, *parcel),
         }
     }

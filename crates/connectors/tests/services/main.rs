@@ -1,0 +1,9 @@
+//! The destinations against real brokers. Tests share one broker of each kind, unless they harm it.
+
+mod activemq;
+mod conformance;
+mod kafka;
+mod rabbitmq;
+#[path = "../local/support.rs"]
+mod support;
+mod webhook;
