@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::Write;
-use std::net::{TcpListener, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -25,12 +25,15 @@ pub fn output_of(command: &mut Command) -> String {
 pub fn free_port() -> u16 {
     loop {
         // Below the range of outgoing connections. Holding the UDP port of the same number keeps other tests off it.
-        let address = ("127.0.0.1", fastrand::u16(10_000..25_000));
+        let address = SocketAddr::from(([127, 0, 0, 1], fastrand::u16(10_000..25_000)));
+        // The probe does not listen: a child that another thread is spawning holds a copy of it for a moment.
+        let probe = tokio::net::TcpSocket::new_v4().unwrap();
+        probe.set_reuseaddr(true).unwrap();
         if let Ok(claim) = UdpSocket::bind(address)
-            && TcpListener::bind(address).is_ok()
+            && probe.bind(address).is_ok()
         {
             std::mem::forget(claim);
-            return address.1;
+            return address.port();
         }
     }
 }

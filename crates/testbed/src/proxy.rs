@@ -1,4 +1,4 @@
-use crate::free_port;
+use crate::{eventually, free_port};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -58,6 +58,9 @@ impl Proxy {
         if let Some((stop, task)) = self.listening.lock().await.take() {
             drop(stop);
             task.await.unwrap();
+            // A child that another thread is spawning holds a copy of the listener for a moment.
+            eventually("the port is closed", async || TcpStream::connect(("127.0.0.1", self.port)).await.is_err())
+                .await;
         }
     }
 
