@@ -10,6 +10,8 @@ use tokio::sync::{Notify, oneshot};
 
 /// What one call costs in memory, apart from its text and bodies.
 const CALL_WEIGHT: usize = 400;
+/// This many calls are worth a pass of their own while a write is under way. Fewer can wait for it to end.
+const CROWD: usize = 128;
 const SHED_PREPARES_AT: usize = 32 << 20;
 const SHED_EVERYTHING_AT: usize = 2 * SHED_PREPARES_AT + (128 << 20);
 
@@ -82,6 +84,7 @@ impl Load {
 pub struct Mailbox {
     inner: Mutex<Inner>,
     bell: Notify,
+    crowd_bell: Notify,
 }
 
 #[derive(Default)]
@@ -93,6 +96,16 @@ struct Inner {
     /// Why calls are turned away.
     closed: Option<String>,
     stopping: bool,
+}
+
+impl Inner {
+    fn is_empty(&self) -> bool {
+        self.work.is_empty() && self.landings.is_empty()
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.weight >= CROWD * CALL_WEIGHT
+    }
 }
 
 impl Mailbox {
@@ -115,8 +128,12 @@ impl Mailbox {
         }
         inner.weight += bytes + CALL_WEIGHT * (items + 1);
         inner.work.push_back(work);
+        let is_crowded = inner.is_crowded();
         drop(inner);
         self.nudge();
+        if is_crowded {
+            self.crowd_bell.notify_one();
+        }
         Ok(())
     }
 
@@ -146,8 +163,7 @@ impl Mailbox {
     }
 
     pub fn is_empty(&self) -> bool {
-        let inner = self.inner.lock();
-        inner.work.is_empty() && inner.landings.is_empty()
+        self.inner.lock().is_empty()
     }
 
     pub fn nudge(&self) {
@@ -156,6 +172,12 @@ impl Mailbox {
 
     pub async fn rung(&self) {
         self.bell.notified().await;
+    }
+
+    pub async fn crowded(&self) {
+        while !self.inner.lock().is_crowded() {
+            self.crowd_bell.notified().await;
+        }
     }
 
     pub fn open(&self) {

@@ -4,7 +4,10 @@ use crate::Store;
 use crate::state::{Inquired, StreamState};
 use crate::store::{Key, StoreError, Tenure};
 use crate::stream::Shared;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tmc_lifecycle::{Code, Error, Time};
 use tokio::task::JoinSet;
@@ -22,8 +25,35 @@ pub struct Runner {
     store: Arc<dyn Store>,
     tenure: Arc<dyn Tenure>,
     state: StreamState,
+    write: Write,
     inquiries: JoinSet<Inquired>,
     purge_at: Time,
+}
+
+/// The batch that is on its way to the store.
+enum Write {
+    None,
+    Going(Pin<Box<dyn Future<Output = Result<(), StoreError>> + Send>>),
+    Ended(Result<(), StoreError>),
+}
+
+impl Write {
+    fn poll(&mut self, context: &mut Context) -> Poll<()> {
+        if let Write::Going(write) = self {
+            *self = Write::Ended(ready!(write.as_mut().poll(context)));
+        }
+        Poll::Ready(())
+    }
+
+    /// Keeps the write going while a read is awaited.
+    async fn alongside<T>(&mut self, read: impl Future<Output = T>) -> T {
+        let mut read = pin!(read);
+        poll_fn(|context| {
+            let _ = self.poll(context);
+            read.as_mut().poll(context)
+        })
+        .await
+    }
 }
 
 impl Runner {
@@ -34,7 +64,15 @@ impl Runner {
         *shared.tenure.write() = Some(acquired.tenure.clone());
         shared.mailbox.open();
         shared.job_bell.notify_one();
-        Ok(Runner { shared, store, tenure: acquired.tenure, state, inquiries: JoinSet::new(), purge_at: Time::ZERO })
+        Ok(Runner {
+            shared,
+            store,
+            tenure: acquired.tenure,
+            state,
+            write: Write::None,
+            inquiries: JoinSet::new(),
+            purge_at: Time::ZERO,
+        })
     }
 
     /// After a store error, memory may be ahead of the store. It is thrown away, with the replies that it held.
@@ -64,10 +102,9 @@ impl Runner {
     async fn serve(&mut self) -> Result<(), StoreError> {
         let mut stop_at = None;
         loop {
+            self.keep_writing().await?;
             self.apply_calls().await?;
-            if self.state.must_write(self.now()) {
-                self.write().await?;
-            }
+            self.keep_writing().await?;
             if stop_at.is_none() && self.shared.mailbox.is_stopping() {
                 stop_at = Some(self.now() + STOP_GRACE);
                 self.state.begin_stopping();
@@ -76,7 +113,7 @@ impl Runner {
             self.state.trim();
             let now = self.now();
             if stop_at.is_some_and(|at| self.state.is_drained() && (at <= now || !self.state.is_sending())) {
-                return self.write().await;
+                return self.flush().await;
             }
             if self.purge_at <= now {
                 self.purge(now).await?;
@@ -93,16 +130,53 @@ impl Runner {
         while let Some(inquired) = self.inquiries.try_join_next() {
             inquired.into_iter().for_each(|inquired| self.state.inquired(inquired, self.shared.clock.now()));
         }
+        if !self.state.has_room() {
+            return Ok(());
+        }
         let (keys, plan) = self.state.take_mail();
-        let loaded = if keys.is_empty() { Vec::new() } else { self.tenure.load(&keys, LOAD_BYTES).await? };
+        let loaded = if keys.is_empty() {
+            Vec::new()
+        } else {
+            self.write.alongside(self.tenure.load(&keys, LOAD_BYTES)).await?
+        };
         self.state.apply(plan, loaded, self.tenure.has_room(), self.now());
         Ok(())
     }
 
-    async fn write(&mut self) -> Result<(), StoreError> {
-        self.tenure.write(self.state.take_batch()).await?;
-        self.state.written();
+    /// Takes the result of a write that has ended, and starts the next if it is due, without waiting for either.
+    async fn keep_writing(&mut self) -> Result<(), StoreError> {
+        self.take_written().await?;
+        if self.state.must_write(self.now()) {
+            self.start_write();
+            self.take_written().await?;
+        }
         Ok(())
+    }
+
+    fn start_write(&mut self) {
+        let (tenure, batch) = (self.tenure.clone(), self.state.take_batch());
+        self.write = Write::Going(Box::pin(async move { tenure.write(batch).await }));
+    }
+
+    async fn take_written(&mut self) -> Result<(), StoreError> {
+        self.write.alongside(async {}).await;
+        match std::mem::replace(&mut self.write, Write::None) {
+            Write::Ended(result) => result.map(|()| self.state.written())?,
+            other => self.write = other,
+        }
+        Ok(())
+    }
+
+    async fn finish_write(&mut self) -> Result<(), StoreError> {
+        poll_fn(|context| self.write.poll(context)).await;
+        self.take_written().await
+    }
+
+    /// Brings the store level with memory.
+    async fn flush(&mut self) -> Result<(), StoreError> {
+        self.finish_write().await?;
+        self.start_write();
+        self.finish_write().await
     }
 
     async fn dispatch(&mut self) -> Result<(), StoreError> {
@@ -116,15 +190,13 @@ impl Runner {
             }
             if !reads.scans.is_empty() {
                 // A scan is only right if the store has every change.
-                if self.state.has_changes() {
-                    self.write().await?;
-                }
+                self.flush().await?;
                 let pages = self.tenure.scan(&reads.scans).await?;
                 self.state.scanned(&reads.scanned_for, pages);
             }
             if !reads.seqs.is_empty() {
                 let keys: Vec<Key> = reads.seqs.iter().map(|&seq| Key::Seq(seq)).collect();
-                let loaded = self.tenure.load(&keys, LOAD_BYTES).await?;
+                let loaded = self.write.alongside(self.tenure.load(&keys, LOAD_BYTES)).await?;
                 self.state.loaded(&reads.seqs, loaded, self.now());
             }
         }
@@ -134,9 +206,7 @@ impl Runner {
     async fn purge(&mut self, now: Time) -> Result<(), StoreError> {
         let retention = self.shared.policy.retention;
         self.purge_at = now + (retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(30));
-        if self.state.has_changes() {
-            self.write().await?;
-        }
+        self.flush().await?;
         self.state.shrink_if_idle();
         self.tenure.purge(now - retention - PURGE_MARGIN).await
     }
@@ -145,12 +215,16 @@ impl Runner {
         if longest.is_zero() {
             return tokio::task::yield_now().await;
         }
-        if !self.shared.mailbox.is_empty() {
+        let (mailbox, has_room) = (&self.shared.mailbox, self.state.has_room());
+        let is_writing = !matches!(self.write, Write::None);
+        if !is_writing && !mailbox.is_empty() {
             return tokio::task::coop::consume_budget().await;
         }
         tokio::select! {
             biased;
-            () = self.shared.mailbox.rung() => {}
+            () = poll_fn(|context| self.write.poll(context)), if is_writing => {}
+            () = mailbox.crowded(), if is_writing && has_room => {}
+            () = mailbox.rung(), if !is_writing => {}
             Some(Ok(inquired)) = self.inquiries.join_next() => self.state.inquired(inquired, self.shared.clock.now()),
             () = tokio::time::sleep(longest) => {}
         }

@@ -27,8 +27,10 @@ pub struct Slot {
     pub transaction: Transaction,
     /// Changed, and not yet in the batch.
     pub touched: bool,
-    /// The store has an older version, so this one must stay.
-    pub unwritten: bool,
+    /// The batch that has its latest version. Until that is durable, it must stay in memory.
+    pub unwritten_in: Option<u64>,
+    /// The batch that has the latest decision on it. Until that is durable, none of its messages may leave (G3).
+    pub decided_in: u64,
     used_at: u64,
     bytes: usize,
 }
@@ -86,7 +88,11 @@ impl Cache {
     }
 
     pub fn get(&self, seq: u64) -> Option<&Transaction> {
-        self.slots.get(&seq).map(|slot| &slot.transaction).filter(|transaction| !transaction.status.deleted)
+        self.peek(seq).map(|slot| &slot.transaction)
+    }
+
+    pub fn peek(&self, seq: u64) -> Option<&Slot> {
+        self.slots.get(&seq).map(Box::as_ref).filter(|slot| !slot.transaction.status.deleted)
     }
 
     pub fn slot(&mut self, seq: u64) -> Option<&mut Slot> {
@@ -112,7 +118,7 @@ impl Cache {
         self.slots.entry(seq).or_insert_with(|| {
             let bytes = cost_of(&transaction);
             self.bytes += bytes;
-            Box::new(Slot { transaction, touched: false, unwritten: false, used_at: self.uses, bytes })
+            Box::new(Slot { transaction, touched: false, unwritten_in: None, decided_in: 0, used_at: self.uses, bytes })
         })
     }
 
@@ -120,10 +126,9 @@ impl Cache {
         self.gone.insert(seq);
     }
 
-    /// The store now has this transaction as it is here.
-    pub fn written(&mut self, seq: u64) {
-        let Some(slot) = self.slots.get_mut(&seq) else { return };
-        slot.unwritten = false;
+    pub fn written(&mut self, seq: u64, batch: u64) {
+        let Some(slot) = self.slots.get_mut(&seq).filter(|slot| slot.unwritten_in == Some(batch)) else { return };
+        slot.unwritten_in = None;
         if slot.transaction.status.expires_from().is_some() {
             self.remove(seq);
         } else if !slot.transaction.status.events.is_empty() {
@@ -148,7 +153,7 @@ impl Cache {
             if self
                 .slots
                 .get(&seq)
-                .is_some_and(|slot| !slot.unwritten && slot.transaction.status.expires_from().is_some())
+                .is_some_and(|slot| slot.unwritten_in.is_none() && slot.transaction.status.expires_from().is_some())
             {
                 self.remove(seq);
             }
@@ -171,8 +176,12 @@ impl Cache {
 
     /// Drops those that were used longest ago.
     fn evict(&mut self, count: usize) {
-        let mut ages: Vec<_> =
-            self.slots.iter().filter(|(_, slot)| !slot.unwritten).map(|(&seq, slot)| (slot.used_at, seq)).collect();
+        let mut ages: Vec<_> = self
+            .slots
+            .iter()
+            .filter(|(_, slot)| slot.unwritten_in.is_none())
+            .map(|(&seq, slot)| (slot.used_at, seq))
+            .collect();
         if count < ages.len() {
             ages.select_nth_unstable(count);
             ages.truncate(count);

@@ -2,9 +2,10 @@
 
 use super::StreamState;
 use crate::codec::{Encoder, encode};
-use crate::marks::{self, Line, List};
+use crate::marks::{self, KeyHash, Line, List};
 use crate::rows::{HEADER_KEY, job_key, lane_key};
 use crate::store::{Batch, Mark, MarkChange};
+use foldhash::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 use tmc_lifecycle::{Applied, Command, Content, Outcome, Record, State, Time, Transaction};
@@ -14,7 +15,7 @@ use tokio::sync::oneshot;
 const LINGER: Duration = Duration::from_millis(2);
 const BATCH_BYTES: usize = 4 << 20;
 
-/// All that the store does not have yet.
+/// All that the store does not have yet. The next batch forms while one is being written.
 #[derive(Default)]
 pub struct Unwritten {
     touched: Vec<Touched>,
@@ -22,12 +23,23 @@ pub struct Unwritten {
     /// The bodies of new transactions among the touched.
     touched_bytes: usize,
     batch: Batch,
-    seqs: Vec<u64>,
-    replies: Vec<Box<dyn FnOnce() + Send>>,
-    /// Someone is waiting, or nothing may be sent until this is durable.
+    forming: Waiting,
+    writing: Option<Waiting>,
+    /// How many batches are durable.
+    written: u64,
+    /// Someone is waiting, or something may not be sent until this is durable.
     urgent: bool,
     since: Option<Time>,
     encoder: Encoder,
+}
+
+/// What waits for one batch to be durable.
+#[derive(Default)]
+struct Waiting {
+    seqs: Vec<u64>,
+    replies: Vec<Box<dyn FnOnce() + Send>>,
+    /// For each order key, the first transaction that this batch decides.
+    decided: HashMap<KeyHash, u64>,
 }
 
 struct Touched {
@@ -46,12 +58,29 @@ impl Unwritten {
     }
 
     pub fn hold<T: Send + 'static>(&mut self, reply: oneshot::Sender<T>, value: T) {
-        self.replies.push(Box::new(move || drop(reply.send(value))));
+        self.forming.replies.push(Box::new(move || drop(reply.send(value))));
+    }
+
+    /// The number of the batch that is forming.
+    fn number(&self) -> u64 {
+        self.written + 1 + u64::from(self.writing.is_some())
+    }
+
+    pub fn is_durable(&self, batch: u64) -> bool {
+        batch <= self.written
+    }
+
+    /// Whether a message is free only because of a decision on an earlier one that a crash could still undo.
+    pub fn follows_unsynced_decision(&self, key: KeyHash, seq: u64) -> bool {
+        [&self.forming]
+            .into_iter()
+            .chain(&self.writing)
+            .any(|batch| batch.decided.get(&key).is_some_and(|first| *first < seq))
     }
 
     pub fn shrink(&mut self) {
-        if self.batch.is_empty() && self.replies.is_empty() {
-            *self = Unwritten::default();
+        if self.since.is_none() && self.writing.is_none() {
+            *self = Unwritten { written: self.written, ..Unwritten::default() };
         }
     }
 }
@@ -75,8 +104,8 @@ impl StreamState {
         count_decision(&mut self.totals, &transaction);
         self.unwritten.touched_bytes += transaction.record.content.size();
         self.unwritten.touched.push(Touched { seq, is_new: true, marks_before: 0..0 });
-        let slot = self.cache.insert(transaction, true);
-        (slot.touched, slot.unwritten) = (true, true);
+        let (slot, batch) = (self.cache.insert(transaction, true), self.unwritten.number());
+        (slot.touched, slot.unwritten_in, slot.decided_in) = (true, Some(batch), batch);
     }
 
     /// Runs a command on a transaction that is in memory, or returns `None` if it is gone.
@@ -87,9 +116,16 @@ impl StreamState {
         if !slot.touched {
             marks::collect(&slot.transaction, &mut unwritten.marks_before);
         }
+        let decides = matches!(
+            command,
+            Command::Decide { .. } | Command::Repeat(_) | Command::Checked { .. } | Command::Operate { .. }
+        );
         let applied = self.rules.apply(&mut slot.transaction, command, now);
+        if applied.changed && decides {
+            slot.decided_in = unwritten.number();
+        }
         if applied.changed && !slot.touched {
-            (slot.touched, slot.unwritten) = (true, true);
+            (slot.touched, slot.unwritten_in) = (true, Some(unwritten.number()));
             unwritten.touched.push(Touched { seq, is_new: false, marks_before: start..unwritten.marks_before.len() });
         } else {
             unwritten.marks_before.truncate(start);
@@ -108,7 +144,11 @@ impl StreamState {
         for Touched { seq, is_new, marks_before } in touched.drain(..) {
             let (Some(slot), unwritten) = (self.cache.slot(seq), &mut self.unwritten) else { continue };
             slot.touched = false;
-            unwritten.seqs.push(seq);
+            unwritten.forming.seqs.push(seq);
+            let is_decided_now = slot.decided_in == unwritten.number() && slot.transaction.status.decision.is_some();
+            if let Some(key) = KeyHash::of(&slot.transaction).filter(|_| is_decided_now) {
+                unwritten.forming.decided.entry(key).and_modify(|first| *first = seq.min(*first)).or_insert(seq);
+            }
             let before = (!is_new).then(|| &unwritten.marks_before[marks_before]);
             for (mark, change) in encoder.push(&slot.transaction, before, &mut unwritten.batch) {
                 if *change != MarkChange::Kept {
@@ -118,7 +158,7 @@ impl StreamState {
         }
         (self.unwritten.touched, self.unwritten.encoder, self.unwritten.touched_bytes) = (touched, encoder, 0);
         self.unwritten.marks_before.clear();
-        if self.unwritten.since.is_none() && (self.has_changes() || !self.unwritten.replies.is_empty()) {
+        if self.unwritten.since.is_none() && (self.has_changes() || !self.unwritten.forming.replies.is_empty()) {
             self.unwritten.since = Some(now);
         }
     }
@@ -149,12 +189,13 @@ impl StreamState {
         }
     }
 
-    pub fn has_changes(&self) -> bool {
+    fn has_changes(&self) -> bool {
         !self.unwritten.batch.is_empty() || self.rules.lanes.has_changes() || self.jobs.has_changes()
     }
 
     pub(super) fn write_at(&self) -> Time {
         match self.unwritten.since {
+            _ if self.unwritten.writing.is_some() => Time::MAX,
             _ if self.unwritten.urgent || self.unwritten.is_full() => Time::ZERO,
             Some(since) => since + LINGER,
             None => Time::MAX,
@@ -163,9 +204,11 @@ impl StreamState {
 
     pub fn must_write(&self, now: Time) -> bool {
         // The second case is a clock that was set back.
-        self.write_at() <= now || self.unwritten.since.is_some_and(|since| now < since)
+        let write_at = self.write_at();
+        write_at <= now || (write_at != Time::MAX && now + LINGER < write_at)
     }
 
+    /// The batch before it must have been written.
     pub fn take_batch(&mut self) -> Batch {
         let next = self.unwritten.batch.sized_alike();
         let mut batch = std::mem::replace(&mut self.unwritten.batch, next);
@@ -175,15 +218,20 @@ impl StreamState {
         let lanes = &mut self.rules.lanes;
         batch.rows.extend(lanes.take_changed().into_iter().map(|id| (lane_key(id), Some(encode(&lanes[id])))));
         batch.rows.extend(self.jobs.take_changed().map(|(id, job)| (job_key(id), job.map(encode))));
+        let unwritten = &mut self.unwritten;
+        let next = Waiting { seqs: Vec::with_capacity(unwritten.forming.seqs.len()), ..Waiting::default() };
+        (unwritten.writing, unwritten.urgent, unwritten.since) =
+            (Some(std::mem::replace(&mut unwritten.forming, next)), false, None);
         self.totals.writes += u64::from(!batch.is_empty());
         batch
     }
 
     pub fn written(&mut self) {
-        let unwritten = &mut self.unwritten;
-        (unwritten.urgent, unwritten.since) = (false, None);
-        unwritten.replies.drain(..).for_each(|reply| reply());
-        unwritten.seqs.drain(..).for_each(|seq| self.cache.written(seq));
+        let Some(Waiting { seqs, replies, .. }) = self.unwritten.writing.take() else { return };
+        self.unwritten.written += 1;
+        replies.into_iter().for_each(|reply| reply());
+        seqs.into_iter().for_each(|seq| self.cache.written(seq, self.unwritten.written));
+        self.couriers.written();
     }
 }
 

@@ -40,6 +40,7 @@ pub struct Couriers {
     active: Vec<LaneId>,
     timers: BTreeSet<(Time, LaneId)>,
     holding_back: Vec<LaneId>,
+    awaiting_write: BTreeSet<LaneId>,
 }
 
 impl Couriers {
@@ -89,6 +90,14 @@ impl Couriers {
 
     pub fn wake_at(&self) -> Time {
         if self.active.is_empty() { self.timers.first().map_or(Time::MAX, |(at, _)| *at) } else { Time::ZERO }
+    }
+
+    pub fn wake_when_written(&mut self, lane: LaneId) {
+        self.awaiting_write.insert(lane);
+    }
+
+    pub fn written(&mut self) {
+        std::mem::take(&mut self.awaiting_write).into_iter().for_each(|lane| _ = self.activate(lane));
     }
 
     pub fn note_held_back(&mut self, lane: LaneId) {

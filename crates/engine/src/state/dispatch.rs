@@ -1,6 +1,7 @@
 //! Choosing what leaves next. Routes and groups take their messages in the same way.
 
 use super::StreamState;
+use super::cache::Slot;
 use super::couriers::Flight;
 use super::order::MustRead;
 use super::reads::{READ_AHEAD, Reader, Reads, Taken};
@@ -28,6 +29,8 @@ pub enum Stop {
     NoRoom,
     /// There may be more, after the reads that were asked for or in the next turn.
     Unfinished,
+    /// The next message waits for a decision to be durable. The lane gets another turn after the next write.
+    Unsynced,
 }
 
 impl StreamState {
@@ -91,10 +94,13 @@ impl StreamState {
             match self.is_free(lane, &mark, now, reads) {
                 Ok(true) => return Ok(mark),
                 Ok(false) => {}
-                Err(MustRead) => {
+                Err(stop) => {
                     self.couriers[lane].due.insert(mark);
-                    self.read_lines_ahead(lane, now, reads);
-                    break;
+                    match stop {
+                        Stop::Unsynced => self.couriers.wake_when_written(lane),
+                        _ => self.read_lines_ahead(lane, now, reads),
+                    }
+                    return Err(stop);
                 }
             }
         }
@@ -102,14 +108,11 @@ impl StreamState {
     }
 
     /// A mark that is not free may be dropped: whatever holds it puts it back.
-    pub(super) fn is_free(
-        &mut self,
-        lane: LaneId,
-        mark: &Mark,
-        now: Time,
-        reads: &mut Reads,
-    ) -> Result<bool, MustRead> {
-        let Some(transaction) = self.cache.get(mark.seq) else { return Ok(false) };
+    pub(super) fn is_free(&mut self, lane: LaneId, mark: &Mark, now: Time, reads: &mut Reads) -> Result<bool, Stop> {
+        let Some(Slot { transaction, decided_in, .. }) = self.cache.peek(mark.seq) else { return Ok(false) };
+        if !self.unwritten.is_durable(*decided_in) {
+            return Err(Stop::Unsynced);
+        }
         let current = transaction.status.delivery(mark.item, lane).filter(|it| due_mark(mark.seq, it) == Some(*mark));
         let Some(delivery) = current.filter(|_| !self.couriers[lane].flights.contains_key(&(mark.seq, mark.item)))
         else {
@@ -122,11 +125,11 @@ impl StreamState {
         let Some(key) = KeyHash::of(transaction).filter(|_| delivery.state == DeliveryState::Pending) else {
             return Ok(true);
         };
-        let held = self.lines.hold_back(key, lane, mark, reads)?;
-        if held {
+        if self.lines.hold_back(key, lane, mark, reads).map_err(|MustRead| Stop::Unfinished)? {
             self.couriers.note_held_back(lane);
+            return Ok(false);
         }
-        Ok(!held)
+        if self.unwritten.follows_unsynced_decision(key, mark.seq) { Err(Stop::Unsynced) } else { Ok(true) }
     }
 
     fn read_lines_ahead(&mut self, lane: LaneId, now: Time, reads: &mut Reads) {

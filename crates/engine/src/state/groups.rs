@@ -100,6 +100,10 @@ impl StreamState {
             self.answer_empty(lane, now - OVERTIME);
             return Time::ZERO;
         }
+        if stop == Stop::Unsynced {
+            self.answer_empty(lane, now - OVERTIME);
+            return Time::MAX;
+        }
         self.answer_empty(lane, now);
         let courier = &self.couriers[lane];
         let due_at = (stop == Stop::NothingDue).then(|| courier.due.earliest());

@@ -8,7 +8,7 @@ use crate::{Call, Reply, Summary, Target, decode_transaction};
 use tmc_lifecycle::{Action, Actor, Code, Command, Error, MessageId, Outcome, Prepare, Scope, Time};
 
 /// The most steps in one pass. A step is one call, receipt, report or verdict.
-const STEPS: usize = 8192;
+const STEPS: usize = 2048;
 
 /// How far the waiting work can go once its transactions are loaded.
 #[derive(Default)]
@@ -100,7 +100,7 @@ impl StreamState {
 
     /// Takes the next step's item if the pass goes on, with the reason why its transaction cannot be read, if any.
     fn next_step<T>(&self, items: &mut impl Iterator<Item = T>, pass: &mut Pass) -> Option<(T, Option<Error>)> {
-        if pass.step == pass.steps || (pass.step > 0 && self.unwritten.is_full()) {
+        if pass.step == pass.steps || self.unwritten.is_full() {
             return None;
         }
         let item = items.next()?;

@@ -1,11 +1,9 @@
 //! A stream's memory, as step functions with no I/O. The runner calls them in this order, again and again:
 //!
 //! 1. [`StreamState::take_mail`] names the transactions that the waiting calls need, and `apply` runs the calls.
-//! 2. If `must_write`, `take_batch` goes to the store, and `written` releases the replies.
+//! 2. If `must_write`, `take_batch` goes to the store. The other steps go on until `written` releases its replies.
 //! 3. `dispatch` starts deliveries and checks, and names what it has to read first; `scanned` and `loaded` supply that.
 //! 4. `trim` keeps memory within its budget.
-//!
-//! A decision is always written before step 3, which is what holds G3.
 
 mod cache;
 mod changes;
@@ -93,7 +91,7 @@ impl StreamState {
 
     /// When there is next something to do, if no call comes first.
     pub fn wake_at(&self) -> Time {
-        if !self.queue.is_empty() {
+        if !self.queue.is_empty() && !self.unwritten.is_full() {
             return Time::ZERO;
         }
         self.write_at().min(self.couriers.wake_at()).min(self.timers_at())
@@ -103,6 +101,11 @@ impl StreamState {
     pub fn begin_stopping(&mut self) {
         self.stopping = true;
         self.couriers.activate_all();
+    }
+
+    /// Whether more calls can be applied before the next write.
+    pub fn has_room(&self) -> bool {
+        !self.unwritten.is_full()
     }
 
     pub fn is_drained(&self) -> bool {

@@ -27,7 +27,7 @@ impl StreamState {
         match (stop, probe_at) {
             (Stop::Unfinished, _) => Time::ZERO,
             (_, Some(probe_at)) => probe_at,
-            (Stop::NoRoom, _) => Time::MAX,
+            (Stop::NoRoom | Stop::Unsynced, _) => Time::MAX,
             (Stop::NothingDue, _) => courier.due.earliest(),
         }
     }

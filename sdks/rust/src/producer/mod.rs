@@ -61,10 +61,16 @@ impl Producer {
     }
 
     /// Stores messages that cannot be delivered yet. If this fails, do not run the business transaction.
-    pub async fn prepare(&self, transaction: impl Into<Transaction>) -> Result<Prepared, Error> {
+    pub fn prepare<T: Into<Transaction>>(
+        &self,
+        transaction: T,
+    ) -> impl Future<Output = Result<Prepared, Error>> + use<'_, T> {
+        // Encoded here, so that the future stays small: thousands of them are polled in turn.
         let (id, call) = self.encode_prepare(transaction.into(), false);
-        self.make(call, &id).await?;
-        Ok(Prepared { producer: self.clone(), id })
+        async move {
+            self.handle.session.call(call).await.map_err(|error| error.about(&id))?;
+            Ok(Prepared { producer: self.clone(), id })
+        }
     }
 
     /// Stores and commits in one step, and gives the transaction's id.

@@ -1,40 +1,35 @@
 //! One segment's index in memory. Marks that are added and removed within the segment leave nothing behind.
 
+use super::ascending::AscendingMap;
 use super::items::{MarkItem, Name, Place, PlaceKey, Presence, within_list};
 use super::usage::Usage;
 use crate::log::entry::{Entry, Spot, Version};
 use foldhash::HashMap;
 use hashbrown::HashTable;
-use itertools::{Either, Itertools};
-use std::collections::{BTreeMap, btree_map, hash_map};
+use itertools::Itertools;
 use std::ops::RangeInclusive;
 use tmc_engine::store::{Direction, Mark, MarkChange, Scan};
 
-type MarkList = BTreeMap<(u64, u64), Presence>;
+type MarkList = AscendingMap<(u64, u64), Presence>;
 
 pub struct Memtable {
     store_id: u64,
     pub usage: Usage,
-    places: BTreeMap<PlaceKey, Place>,
+    /// By stream.
+    places: HashMap<u32, AscendingMap<u64, Place>>,
     ids: HashTable<Name>,
     business_keys: Vec<Name>,
     lists: HashMap<(u32, u64), MarkList>,
-    marks: usize,
+    /// In `places` and `lists`.
+    items: usize,
     /// The record that the next status belongs to, if the last entry was one.
     born: Option<Spot>,
-}
-
-fn directed<T>(items: impl DoubleEndedIterator<Item = T>, direction: Direction) -> impl Iterator<Item = T> {
-    match direction {
-        Direction::Ascending => Either::Left(items),
-        Direction::Descending => Either::Right(items.rev()),
-    }
 }
 
 impl Memtable {
     pub fn new(store_id: u64, segment: u32) -> Memtable {
         let (places, ids, business_keys, lists) = Default::default();
-        Memtable { store_id, usage: Usage::new(segment), places, ids, business_keys, lists, marks: 0, born: None }
+        Memtable { store_id, usage: Usage::new(segment), places, ids, business_keys, lists, items: 0, born: None }
     }
 
     pub fn successor(&self) -> Memtable {
@@ -47,7 +42,7 @@ impl Memtable {
     }
 
     pub fn entries(&self) -> usize {
-        self.places.len() + self.ids.len() + self.business_keys.len() + self.marks + 4 * self.lists.len()
+        self.items + self.ids.len() + self.business_keys.len() + 4 * self.lists.len()
     }
 
     pub fn apply(&mut self, spot: Spot, entry: &Entry) {
@@ -66,13 +61,16 @@ impl Memtable {
     }
 
     fn apply_status(&mut self, spot: Spot, key @ (stream, seq): PlaceKey, version: &Version) {
-        let place = self.places.entry(key).or_insert_with(|| Place::new(key));
-        place.set_status(spot, version.expiry.map(|(from, _)| from));
-        match self.born.take() {
-            Some(record) => {
-                place.record = record;
-                self.usage.count_start(version.carried);
-            }
+        let born = self.born.take();
+        self.places.entry(stream).or_default().update(seq, |known| {
+            self.items += usize::from(known.is_none());
+            let mut place = known.unwrap_or(Place::new(key));
+            place.set_status(spot, version.expiry.map(|(from, _)| from));
+            place.record = born.unwrap_or(place.record);
+            Some(place)
+        });
+        match born {
+            Some(_) => self.usage.count_start(version.carried),
             None => self.usage.count_churn(spot.bytes),
         }
         if let Some((from, record_bytes)) = version.expiry {
@@ -90,30 +88,17 @@ impl Memtable {
     }
 
     fn set_mark(&mut self, stream: u32, mark: &Mark, presence: Presence) {
-        let mut list = match self.lists.entry((stream, mark.list)) {
-            hash_map::Entry::Occupied(list) => list,
-            hash_map::Entry::Vacant(room) => room.insert_entry(MarkList::new()),
-        };
-        match list.get_mut().entry(within_list(mark)) {
-            btree_map::Entry::Vacant(room) => {
-                room.insert(presence);
-                self.marks += 1;
-            }
-            btree_map::Entry::Occupied(mut known) => match known.get().then(presence) {
-                Some(combined) => *known.get_mut() = combined,
-                None => {
-                    known.remove();
-                    self.marks -= 1;
-                }
-            },
-        }
-        if list.get().is_empty() {
-            list.remove();
+        let list = self.lists.entry((stream, mark.list)).or_default();
+        self.items -= list.len();
+        list.update(within_list(mark), |known| known.map_or(Some(presence), |known| known.then(presence)));
+        self.items += list.len();
+        if list.len() == 0 {
+            self.lists.remove(&(stream, mark.list));
         }
     }
 
-    pub fn place(&self, key: PlaceKey) -> Option<Place> {
-        self.places.get(&key).copied()
+    pub fn place(&self, (stream, seq): PlaceKey) -> Option<Place> {
+        self.places.get(&stream)?.get(&seq)
     }
 
     pub fn find_id(&self, hash: u64) -> impl Iterator<Item = u64> {
@@ -124,13 +109,17 @@ impl Memtable {
         ids.iter_mut().for_each(|(hash, maybe)| *maybe |= self.ids.find(*hash, |name| name.hash == *hash).is_some());
     }
 
+    /// The keys lie within one stream.
     pub fn places(&self, keys: RangeInclusive<PlaceKey>, direction: Direction, limit: usize) -> Vec<Place> {
-        directed(self.places.range(keys), direction).take(limit).map(|(_, place)| *place).collect()
+        let ((stream, first), (_, last)) = keys.into_inner();
+        let places = self.places.get(&stream).into_iter().flat_map(|places| places.range(first..=last, direction));
+        places.take(limit).map(|(_, place)| place).collect()
     }
 
     pub fn business_keys(&self, keys: &RangeInclusive<(u64, u64)>, direction: Direction) -> Vec<Name> {
-        let matching = self.business_keys.iter().filter(|name| keys.contains(&(name.hash, name.seq)));
-        directed(matching.copied().sorted_unstable(), direction).collect()
+        let matching =
+            self.business_keys.iter().filter(|name| keys.contains(&(name.hash, name.seq))).copied().sorted_unstable();
+        if direction == Direction::Ascending { matching.collect() } else { matching.rev().collect() }
     }
 
     /// As far as the scan can need: its limit of present marks, with the removals among them.
@@ -138,16 +127,16 @@ impl Memtable {
         let (first, last) = (scan.range.start(), scan.range.end());
         let Some(list) = self.lists.get(&(stream, first.list)).filter(|_| first <= last) else { return Vec::new() };
         let mut present = 0;
-        let needed =
-            directed(list.range(within_list(first)..=within_list(last)), scan.direction).take_while(|(_, presence)| {
-                present += usize::from(**presence != Presence::Removed);
-                present <= scan.limit
-            });
-        needed.map(|(&at, &presence)| MarkItem::new(stream, first.list, at, presence, self.usage.segment)).collect()
+        let needed = list.range(within_list(first)..=within_list(last), scan.direction).take_while(|(_, presence)| {
+            present += usize::from(*presence != Presence::Removed);
+            present <= scan.limit
+        });
+        needed.map(|(at, presence)| MarkItem::new(stream, first.list, at, presence, self.usage.segment)).collect()
     }
 
     pub fn all_places(&self) -> impl Iterator<Item = Place> {
-        self.places.values().copied()
+        let streams = self.places.iter().sorted_unstable_by_key(|(stream, _)| **stream);
+        streams.flat_map(|(_, places)| places.range(0..=u64::MAX, Direction::Ascending)).map(|(_, place)| place)
     }
 
     pub fn all_ids(&self) -> impl ExactSizeIterator<Item = Name> {
@@ -160,7 +149,9 @@ impl Memtable {
 
     pub fn all_marks(&self) -> impl Iterator<Item = MarkItem> {
         self.lists.iter().sorted_unstable_by_key(|(key, _)| **key).flat_map(move |(&(stream, list), marks)| {
-            marks.iter().map(move |(&at, &presence)| MarkItem::new(stream, list, at, presence, self.usage.segment))
+            marks
+                .range((0, 0)..=(u64::MAX, u64::MAX), Direction::Ascending)
+                .map(move |(at, presence)| MarkItem::new(stream, list, at, presence, self.usage.segment))
         })
     }
 

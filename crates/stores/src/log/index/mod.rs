@@ -1,6 +1,7 @@
 //! Finding things in the log. The active segment is indexed in memory; when it ends, that index is frozen and then
 //! written out as a run, and runs are merged so that their number grows only with the logarithm of the log's size.
 
+mod ascending;
 mod items;
 mod memtable;
 mod merge;

@@ -12,7 +12,8 @@ const PREFETCH_BYTES: u32 = 64 << 20;
 
 impl Caller for Producer {
     async fn prepare(&mut self, drafts: &mut Vec<NewTransaction>) -> anyhow::Result<()> {
-        Ok(Producer::prepare(self, only(drafts)?).await.map(drop)?)
+        let preparing = Producer::prepare(self, only(drafts)?);
+ Ok(preparing.await.map(drop)?)
     }
 
     async fn commit(&mut self, ids: &[String]) -> anyhow::Result<()> {
