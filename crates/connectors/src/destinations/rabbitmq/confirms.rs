@@ -32,22 +32,21 @@ struct Publish<E> {
 enum State<E> {
     Waiting(BoxFuture<'static, Result<Confirm, E>>),
     Confirmed { is_ack: bool },
-    Failed,
+    Failed(E),
 }
 
 pub struct Confirms<E> {
     publishes: Vec<Publish<E>>,
     returned: HashSet<MessageId>,
-    failure: Option<E>,
 }
 
 impl<E> Default for Confirms<E> {
     fn default() -> Self {
-        Confirms { publishes: Vec::new(), returned: HashSet::new(), failure: None }
+        Confirms { publishes: Vec::new(), returned: HashSet::new() }
     }
 }
 
-impl<E> Confirms<E> {
+impl<E: Clone> Confirms<E> {
     /// Publishes leave in the order pushed, at the next poll.
     pub fn push(&mut self, ticket: u64, id: MessageId, publish: BoxFuture<'static, Result<Confirm, E>>) {
         self.publishes.push(Publish { ticket, id, state: State::Waiting(publish) });
@@ -63,7 +62,7 @@ impl<E> Confirms<E> {
         while self.sweep(context) {}
         let is_early = |publish: &Publish<E>| !publish.is_confirmed() && self.returned.contains(&publish.id);
         if !self.publishes.iter().any(Publish::is_confirmed) || self.publishes.iter().any(is_early) {
-            return self.failure.take().map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
+            return self.failure().map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
         }
         self.publishes.retain(|publish| {
             let State::Confirmed { is_ack } = publish.state else { return true };
@@ -72,7 +71,15 @@ impl<E> Confirms<E> {
             false
         });
         self.returned.clear();
-        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
+        Poll::Ready(self.failure().map_or(Ok(()), Err))
+    }
+
+    /// Only the oldest publish is sure to get the broker's reason. A later one may just find the channel closing.
+    fn failure(&self) -> Option<E> {
+        match &self.publishes.iter().find(|publish| !publish.is_confirmed())?.state {
+            State::Failed(error) => Some(error.clone()),
+            _ => None,
+        }
     }
 
     /// Returns whether any of them ended.
@@ -87,10 +94,7 @@ impl<E> Confirms<E> {
                     self.returned.extend(returned);
                     State::Confirmed { is_ack }
                 }
-                Err(error) => {
-                    self.failure.get_or_insert(error);
-                    State::Failed
-                }
+                Err(error) => State::Failed(error),
             };
         }
         found
@@ -136,6 +140,17 @@ mod tests {
             self.unconfirmed.retain(|other| *other != seq);
             self.confirmed.insert(seq, Confirm { is_ack: true, returned: self.queued_returns.pop_front().map(id) });
         }
+    }
+
+    #[test]
+    fn the_oldest_publish_gives_the_reason_for_a_closed_channel() {
+        let (mut confirms, context) = (Confirms::default(), &mut Context::from_waker(Waker::noop()));
+        let (reject, rejected) = tokio::sync::oneshot::channel();
+        confirms.push(1, id(1), Box::pin(async { Err(rejected.await.unwrap()) }));
+        confirms.push(2, id(2), Box::pin(async { Err("closing") }));
+        assert_eq!(confirms.poll(context, |_, _| unreachable!()), Poll::Pending);
+        reject.send("too large").unwrap();
+        assert_eq!(confirms.poll(context, |_, _| unreachable!()), Poll::Ready(Err("too large")));
     }
 
     #[test]
