@@ -69,7 +69,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             config.field_attribute(format!("{path}.{field}"), "#[serde(skip)]");
         }
     }
-    Ok(tonic_prost_build::configure().build_transport(false).compile_fds_with_config(descriptors, config)?)
+    let services = tonic_prost_build::configure().build_transport(false).codec_path("crate::codec::Codec");
+    Ok(services.compile_fds_with_config(descriptors, config)?)
 }
 
 /// The attributes that say how a reply's field is written.

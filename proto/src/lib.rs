@@ -3,6 +3,7 @@
 //! Replies serialize to the JSON of the HTTP interface, and most requests deserialize from it.
 
 mod body;
+mod codec;
 mod error;
 
 pub use body::Body;

@@ -76,7 +76,7 @@ impl Stream {
             let admitted = match call {
                 Call::Prepare(_) if load >= Load::High => Err(Load::refusal()),
                 Call::Prepare(prepare) => {
-                    weight += prepare.content.size();
+                    weight += prepare.content.weight();
                     prepare.validate(self.policy().max_body_bytes, now).and_then(|()| self.can_route(&prepare.content))
                 }
                 Call::Decide { id, by, .. } => {

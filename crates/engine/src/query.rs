@@ -124,7 +124,7 @@ impl Stream {
                 if (found.is_some() && page_is_full) || examined == EXAMINED {
                     return Ok(Page { next: after.map(|(position, seq)| format!("{position}-{seq}")), ..page });
                 }
-                bytes += found.as_ref().map_or(0, |found| found.record.content.size());
+                bytes += found.as_ref().map_or(0, |found| found.record.content.weight());
                 page.transactions.extend(found);
                 (after, examined) = (Some(place), examined + 1);
             }

@@ -14,6 +14,8 @@ pub const HEADER_BYTES: usize = 64 << 10;
 pub const MESSAGES: usize = 1000;
 /// Calls, receipts or received messages in one request.
 pub const BATCH: usize = 10_000;
+/// Messages in all the transactions of one request.
+pub const REQUEST_MESSAGES: usize = 100_000;
 pub const PAGE: usize = 1000;
 pub const DELAY: Duration = Duration::from_secs(366 * 24 * 3600);
 pub const WAIT: Duration = Duration::from_secs(300);

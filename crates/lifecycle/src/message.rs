@@ -77,6 +77,12 @@ impl Content {
         self.id.len() + keys + self.messages.iter().map(Message::size).sum::<usize>()
     }
 
+    /// Roughly what it takes in memory, where even an empty message costs something.
+    pub fn weight(&self) -> usize {
+        let parts = |message: &Message| 300 + 100 * message.headers.len();
+        self.size() + self.messages.iter().map(parts).sum::<usize>()
+    }
+
     /// A retry may come from another host, so `origin` is left out.
     pub(crate) fn repeats(&self, other: &Content) -> bool {
         (&self.business_key, &self.order_key, &self.fence, &self.messages)

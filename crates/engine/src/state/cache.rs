@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use tmc_lifecycle::{Event, Record, Transaction};
 
-/// What a cached transaction costs apart from its text and bodies, and what each message adds.
+/// What a cached transaction costs apart from its content.
 const ENTRY_BYTES: usize = 700;
-const MESSAGE_BYTES: usize = 300;
 /// A stream may keep this share of the budget however much the others use.
 const FLOOR_SHARE: usize = 512;
 
@@ -199,7 +198,7 @@ impl Cache {
 
 fn cost_of(Transaction { record, status }: &Transaction) -> usize {
     let events = status.events.len() * (size_of::<Event>() + 100);
-    ENTRY_BYTES + record.content.size() + MESSAGE_BYTES * record.content.messages.len() + events
+    ENTRY_BYTES + record.content.weight() + events
 }
 
 impl Drop for Cache {

@@ -102,7 +102,7 @@ impl StreamState {
         self.header.last_seq = seq;
         self.totals.prepares += 1;
         count_decision(&mut self.totals, &transaction);
-        self.unwritten.touched_bytes += transaction.record.content.size();
+        self.unwritten.touched_bytes += transaction.record.content.weight();
         self.unwritten.touched.push(Touched { seq, is_new: true, marks_before: 0..0 });
         let (slot, batch) = (self.cache.insert(transaction, true), self.unwritten.number());
         (slot.touched, slot.unwritten_in, slot.decided_in) = (true, Some(batch), batch);

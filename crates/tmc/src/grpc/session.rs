@@ -83,7 +83,7 @@ impl Session {
             }
             let call = api::call_of(call, &self.by);
             if let Ok(Call::Prepare(prepare)) = &call {
-                weight += prepare.content.size();
+                weight += prepare.content.weight();
             }
             call
         };

@@ -60,6 +60,10 @@ fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Error> {
 
 fn refusal(path: impl Display, why: impl Display) -> Error {
     let (path, why) = (path.to_string(), why.to_string());
-    let code = if why.starts_with("unknown field") { Code::UnknownField } else { Code::InvalidField };
+    let code = match &why {
+        why if why.starts_with("unknown field") => Code::UnknownField,
+        why if why.starts_with("messages in a request") => Code::LimitExceeded,
+        _ => Code::InvalidField,
+    };
     Error::new(code, if path == "." { why } else { format!("`{path}`: {why}") })
 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -33,7 +33,7 @@ pub struct NewTransaction {
     check_after: Option<String>,
     /// Store and send in one step.
     commit: Option<bool>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "limited")]
     #[schema(required, min_items = 1)]
     messages: Vec<Message>,
 }
@@ -65,6 +65,7 @@ pub struct Message {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BatchRequest {
+    #[serde(deserialize_with = "limited")]
     pub calls: Vec<Call>,
     /// Marks the commits and rollbacks as an operator's.
     pub by: Option<String>,
@@ -156,6 +157,47 @@ fn from_base64(mut text: String) -> Result<Vec<u8>, Error> {
         decode(&text)
     });
     decoded.map_err(|error| Error::new(Code::InvalidField, format!("`body_base64` is not base64: {error}")))
+}
+
+/// How many messages an element of a list counts for.
+trait Counted {
+    fn messages(&self) -> usize {
+        1
+    }
+}
+
+impl Counted for Message {}
+
+impl Counted for Call {
+    fn messages(&self) -> usize {
+        self.prepare.as_ref().map_or(1, |transaction| transaction.messages.len().max(1))
+    }
+}
+
+/// Stops at the limit, since a few bytes of JSON can take hundreds in memory.
+fn limited<'de, D: Deserializer<'de>, T: Counted + Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    struct Limited<T>(Vec<T>);
+
+    impl<'de, T: Counted + Deserialize<'de>> Visitor<'de> for Limited<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<Vec<T>, A::Error> {
+            let mut messages = 0;
+            while let Some(element) = elements.next_element::<T>()? {
+                messages += element.messages();
+                limits::at_most("messages in a request", messages, limits::REQUEST_MESSAGES)
+                    .map_err(de::Error::custom)?;
+                self.0.push(element);
+            }
+            Ok(self.0)
+        }
+    }
+
+    deserializer.deserialize_seq(Limited(Vec::new()))
 }
 
 /// A plain map would drop the first of two headers with one name in silence.

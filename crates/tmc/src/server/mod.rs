@@ -44,7 +44,7 @@ pub struct ServeArgs {
 /// Runs until SIGTERM or SIGINT.
 pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let filter = EnvFilter::try_from_env("TMC_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tmc=info"));
+    let filter = EnvFilter::try_from_env("TMC_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tmc=info,lapin=off"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
 

@@ -109,6 +109,8 @@ async fn each_limit_holds_at_its_figure() {
     }
     let batch = json!({"calls": vec![json!({"rollback": "a"}); 10_001]});
     tmc.post(&format!("{STREAM}/batch"), batch).await.refused(400, "limit_exceeded");
+    let full = json!({"prepare": {"messages": vec![json!({"topic": "t", "body": ""}); 1000]}});
+    tmc.post(&format!("{STREAM}/batch"), json!({"calls": vec![full; 101]})).await.refused(400, "limit_exceeded");
     tmc.get(&format!("{TRANSACTIONS}?limit=1001")).await.refused(400, "limit_exceeded");
     for fields in
         [json!({"max": 10_001}), json!({"wait": "301s"}), json!({"visibility": "13h"}), json!({"tags": long(4097)})]

@@ -129,6 +129,15 @@ async fn what_cannot_be_read_has_a_code_and_an_outcome_too() {
     refused(call(path, vec![0xff; 20]).await, Code::InvalidArgument, "malformed");
     refused(call(path, vec![0x0a, 1, 0xff]).await, Code::InvalidArgument, "malformed");
     refused(call(path, Vec::new()).await, Code::InvalidArgument, "empty_transaction");
+    // Floods of tiny messages, shifted so that the limit falls on each part of a field.
+    for message in
+        [&[0x42, 0][..], &[0x42, 3, 0x0a, 1, b't'], &[0x42, 3, 0x78, 0x80, 1], &[0x42, 5, 0x3a, 3, 0x0a, 1, b'h']]
+    {
+        for shift in 0..3 {
+            let flood = [[0x0a, 1, b'a'].repeat(shift), message.repeat(1 << 20)].concat();
+            refused(call(path, flood).await, Code::InvalidArgument, "limit_exceeded");
+        }
+    }
     refused(call(path, vec![0; 19 << 20]).await, Code::OutOfRange, "too_large");
     for path in ["/tmc.v1.Transactions/Nothing", "/tmc.v1.Nothing/Prepare", "/other.Service/Call"] {
         refused(call(path, Vec::new()).await, Code::Unimplemented, "unknown_call");

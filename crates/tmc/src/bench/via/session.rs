@@ -13,7 +13,7 @@ const PREFETCH_BYTES: u32 = 64 << 20;
 impl Caller for Producer {
     async fn prepare(&mut self, drafts: &mut Vec<NewTransaction>) -> anyhow::Result<()> {
         let preparing = Producer::prepare(self, only(drafts)?);
- Ok(preparing.await.map(drop)?)
+        Ok(preparing.await.map(drop)?)
     }
 
     async fn commit(&mut self, ids: &[String]) -> anyhow::Result<()> {
