@@ -1,9 +1,9 @@
 //! A stream's task: the I/O around [`StreamState`].
 
-use crate::Store;
 use crate::state::{Inquired, StreamState};
 use crate::store::{Key, StoreError, Tenure};
 use crate::stream::Shared;
+use crate::{Store, step_aside_after};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -161,7 +161,7 @@ impl Runner {
     async fn take_written(&mut self) -> Result<(), StoreError> {
         self.write.alongside(async {}).await;
         match std::mem::replace(&mut self.write, Write::None) {
-            Write::Ended(result) => result.map(|()| self.state.written())?,
+            Write::Ended(result) => step_aside_after(result.map(|()| self.state.written())?).await,
             other => self.write = other,
         }
         Ok(())

@@ -71,6 +71,7 @@ pub struct Lanes {
     changed: Vec<LaneId>,
     retry: Retry,
     any_topic: bool,
+    has_deleted_groups: bool,
 }
 
 impl Lanes {
@@ -85,6 +86,7 @@ impl Lanes {
             changed: Vec::new(),
             retry: policy.retry,
             any_topic: policy.any_topic,
+            has_deleted_groups: false,
         };
         for lane in stored {
             lanes.register(lane)?;
@@ -112,7 +114,7 @@ impl Lanes {
         let id = LaneId(self.lanes.len() as u32);
         let mut setting = Setting::default();
         match &lane.kind {
-            LaneKind::Group(group) if group.deleted => {}
+            LaneKind::Group(group) if group.deleted => self.has_deleted_groups = true,
             LaneKind::Group(group) => {
                 setting = Setting { configured: true, filter: Filter::parse(group.filter.clone())?, ..setting };
                 self.settings[group.queue.index()].groups.push(id);
@@ -192,7 +194,7 @@ impl Lanes {
     pub fn delete_group(&mut self, id: LaneId) {
         let Some(queue) = self.group(id).map(|group| group.queue) else { return };
         self.change_group(id, |group| group.deleted = true);
-        self.settings[id.index()].configured = false;
+        (self.settings[id.index()].configured, self.has_deleted_groups) = (false, true);
         self.settings[queue.index()].groups.retain(|other| *other != id);
         self.by_name.remove(&self.lanes[id.index()].name);
     }
@@ -277,6 +279,10 @@ impl Lanes {
     pub fn retry(&self, id: LaneId) -> Retry {
         let holder = self.group(id).map_or(id, |group| group.queue);
         self.settings[holder.index()].retry.unwrap_or(self.retry)
+    }
+
+    pub(crate) fn has_deleted_groups(&self) -> bool {
+        self.has_deleted_groups
     }
 
     pub(crate) fn routes_of(&self, topic: &str) -> SmallVec<[LaneId; 2]> {

@@ -70,6 +70,7 @@ impl Rules {
     }
 
     pub fn apply(&mut self, transaction: &mut Transaction, command: Command, now: Time) -> Applied {
+        let state_before = transaction.status.state();
         let applied = match command {
             Command::Repeat(prepare) => self.repeat(transaction, &prepare, now),
             Command::Decide { outcome, by } => self.decide(transaction, outcome, by, now),
@@ -84,6 +85,10 @@ impl Rules {
             Command::Operate { action, actor, scope } => self.operate(transaction, action, actor, scope, now),
         };
         if applied.changed {
+            // The job that forgets a deleted group goes state by state, and could miss one that moves meanwhile.
+            if self.lanes.has_deleted_groups() && transaction.status.state() != state_before {
+                self.withdraw_groups(&mut transaction.status, now);
+            }
             transaction.status.note_if_finished(now);
         }
         applied

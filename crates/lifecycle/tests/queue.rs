@@ -89,3 +89,12 @@ fn a_dead_message_is_resent_to_its_group_and_a_delivered_one_to_the_end_of_the_t
         (State::Committed, State::Delivered, 1)
     );
 }
+
+#[test]
+fn a_transaction_that_changes_state_forgets_a_deleted_group_by_itself() {
+    let mut bench = queued(&["one", "doomed"]);
+    bench.rules.lanes.delete_group(bench.lane("orders/queue/doomed"));
+    bench.attempt("orders/queue/one", Attempt::Refused { error: "nack".into(), delay: None });
+    bench.apply(operate(Action::Resend));
+    assert_eq!(ack(&mut bench, "one"), State::Delivered);
+}

@@ -285,6 +285,11 @@ impl File for FakeFile {
         })
     }
 
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> bool {
+        let is_cached = self.disk.platter.lock().random.bool();
+        is_cached && self.read_at(buffer, offset).is_ok()
+    }
+
     fn write_at(&self, mut bytes: &[u8], offset: u64) -> io::Result<()> {
         self.disk.operate(|platter| {
             let (mut offset, limit) =

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 /// How long changes that nobody waits for are held back. A sync of their own would delay the next prepare by one.
 const LINGER: Duration = Duration::from_millis(2);
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 
 /// All that the store does not have yet. The next batch forms while one is being written.
 #[derive(Default)]
@@ -226,12 +226,14 @@ impl StreamState {
         batch
     }
 
-    pub fn written(&mut self) {
-        let Some(Waiting { seqs, replies, .. }) = self.unwritten.writing.take() else { return };
+    /// Returns how many changes the batch had.
+    pub fn written(&mut self) -> usize {
+        let Some(Waiting { seqs, replies, .. }) = self.unwritten.writing.take() else { return 0 };
         self.unwritten.written += 1;
         replies.into_iter().for_each(|reply| reply());
-        seqs.into_iter().for_each(|seq| self.cache.written(seq, self.unwritten.written));
+        seqs.iter().for_each(|&seq| self.cache.written(seq, self.unwritten.written));
         self.couriers.written();
+        seqs.len()
     }
 }
 

@@ -7,8 +7,8 @@ use crate::store::{Key, Loaded};
 use crate::{Call, Reply, Summary, Target, decode_transaction};
 use tmc_lifecycle::{Action, Actor, Code, Command, Error, MessageId, Outcome, Prepare, Scope, Time};
 
-/// The most steps in one pass. A step is one call, receipt, report or verdict.
-const STEPS: usize = 2048;
+/// The most steps in one pass, few enough to stay in the cache. A step is one call, receipt, report or verdict.
+const STEPS: usize = 512;
 
 /// How far the waiting work can go once its transactions are loaded.
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 mod damage;
 mod format;
+mod races;
 mod space;
 
 use std::collections::BTreeMap;

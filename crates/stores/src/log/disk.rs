@@ -27,6 +27,8 @@ pub trait Disk: Send + Sync {
 pub trait File: Send + Sync {
     /// Fills the whole buffer, or fails.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Fills the whole buffer only if that needs no waiting.
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> bool;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
@@ -135,6 +137,17 @@ impl Disk for Folder {
 impl File for fs::File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> bool {
+        let (wanted, flags) = (buffer.len(), rustix::io::ReadWriteFlags::NOWAIT);
+        rustix::io::preadv2(self, &mut [io::IoSliceMut::new(buffer)], offset, flags) == Ok(wanted)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn read_cached_at(&self, _: &mut [u8], _: u64) -> bool {
+        false
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

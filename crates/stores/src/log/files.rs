@@ -218,6 +218,10 @@ impl Handle {
         }
     }
 
+    pub fn read_cached(&self, buffer: &mut [u8], offset: u64) -> bool {
+        self.file.read_cached_at(buffer, offset)
+    }
+
     pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
         self.at(self.file.write_at(bytes, offset))
     }

@@ -127,7 +127,7 @@ impl BenchArgs {
             (Some(Floor::Fdatasync | Floor::Loopback), _) => 1,
             (Some(Floor::Rabbitmq), _) => 1024,
             (Some(Floor::Kafka), _) => 16_384,
-            (None, Interface::Session) => 4096,
+            (None, Interface::Session) => 2048,
             (None, Interface::Grpc) => 512,
             (None, Interface::Http) => 256,
             (None, Interface::HttpBatch) => 16,

@@ -54,7 +54,11 @@ impl Conversation for Session {
                 turn = self.line.turn() => turn,
             };
             match turn {
-                Turn::Frame(frame) => self.take(frame).unwrap_or_else(|error| self.line.fail(error)),
+                Turn::Frame(frame) => {
+                    let calls = if let Some(Up::Calls(frame)) = &frame.frame { frame.calls.len() } else { 0 };
+                    self.take(frame).unwrap_or_else(|error| self.line.fail(error));
+                    tmc_engine::step_aside_after(calls).await;
+                }
                 Turn::Answer(results) => return Ok(Some(results)),
                 Turn::Ending => {}
                 Turn::End(end) => return end.map(|()| None),

@@ -67,3 +67,34 @@ async fn every_call_in_the_openapi_document_is_served_and_in_the_manual() {
     let prepare = &document["paths"]["/v1/streams/{stream}/transactions"]["post"];
     assert!(prepare["responses"]["201"].is_object() && prepare["requestBody"]["required"] == true);
 }
+
+#[tokio::test]
+async fn the_walk_through_in_the_readme_delivers_its_message() {
+    let (server, _) = start("").await;
+    let readme = page("../README.md");
+    let steps = readme.split("```sh\n").find(|block| block.starts_with("TMC=")).unwrap().split("```").next().unwrap();
+    let script = format!(
+        "curl() {{ command curl -fsS --noproxy '*' \"$@\"; echo; }}\n{}",
+        steps.replace("127.0.0.1:7400", &server.address())
+    );
+    let printed = tmc_testbed::output_of(std::process::Command::new("bash").args(["-euo", "pipefail", "-c", &script]));
+    let last: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+    assert_eq!((&last["state"], &last["messages"][0]["body"]), (&"delivered".into(), &"{\"order\": 7}".into()));
+}
+
+#[test]
+fn every_test_that_the_guarantees_name_exists() {
+    let page = page("guarantees.md");
+    let names: Vec<_> = page.split('`').skip(1).step_by(2).filter(|name| name.matches('_').count() > 3).collect();
+    assert!(names.len() > 40);
+    let mut search = std::process::Command::new("grep");
+    let sources = tmc_testbed::output_of(search.args([
+        "-rh",
+        "--include=*.rs",
+        "fn ",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/.."),
+    ]));
+    for name in names {
+        assert!(sources.contains(&format!("fn {name}(")), "there is no test {name}");
+    }
+}

@@ -9,8 +9,8 @@ use tmc_proto::{Calls, SessionOpened};
 use tokio::time::Instant;
 
 /// While one frame is being synced, the next ones travel and are decoded.
-const FRAMES_IN_FLIGHT: usize = 16;
-const FRAME_CALLS: usize = 512;
+const FRAMES_IN_FLIGHT: usize = 32;
+const FRAME_CALLS: usize = 256;
 const FRAME_BYTES: usize = 1 << 20;
 /// A frame's key, length and number.
 const FRAME_HEADER_BYTES: usize = 22;

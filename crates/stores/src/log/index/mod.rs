@@ -62,7 +62,10 @@ impl Older {
     /// Sets the flag of each id hash that may be here. Run by run, so that the cache misses overlap.
     pub fn flag_ids(&self, ids: &mut [(u64, bool)]) {
         for run in &self.runs {
-            ids.iter_mut().for_each(|(hash, maybe)| *maybe |= run.may_hold(*hash));
+            for (hash, maybe) in ids.iter_mut().filter(|(hash, maybe)| !maybe && run.may_hold(*hash)) {
+                // Most large batches have a false hit, and leaving the thread for each would hold them all up.
+                *maybe = !run.ids.surely_lacks(&run.file, (*hash, 0)..=(*hash, u64::MAX));
+            }
         }
         self.frozen.iter().for_each(|frozen| frozen.flag_ids(ids));
     }

@@ -93,9 +93,12 @@ impl<T: Item> Table<T> {
         self.offset + (block * Self::PER_BLOCK * size_of::<T>()) as u64
     }
 
+    fn room_for(&self, blocks: &Range<usize>) -> Vec<T> {
+        bytemuck::zeroed_vec((blocks.end * Self::PER_BLOCK).min(self.count) - blocks.start * Self::PER_BLOCK)
+    }
+
     fn read(&self, file: &Handle, blocks: Range<usize>) -> Result<Vec<T>> {
-        let mut items: Vec<T> =
-            bytemuck::zeroed_vec((blocks.end * Self::PER_BLOCK).min(self.count) - blocks.start * Self::PER_BLOCK);
+        let mut items = self.room_for(&blocks);
         file.read(bytemuck::cast_slice_mut(&mut items), self.offset_of(blocks.start))?;
         match items.chunks(Self::PER_BLOCK).zip(blocks).find(|(items, block)| checksum(items) != self.blocks[*block].1)
         {
@@ -122,6 +125,16 @@ impl<T: Item> Table<T> {
             other => &mut other.insert((block, self.read(file, block..block + 1)?)).1,
         };
         Ok(items.binary_search_by_key(&key, T::key).ok().map(|at| items[at]))
+    }
+
+    /// True only if that can be told without waiting for the disk.
+    pub fn surely_lacks(&self, file: &Handle, keys: RangeInclusive<T::Key>) -> bool {
+        self.blocks_of(&keys).all(|block| {
+            let mut items = self.room_for(&(block..block + 1));
+            file.read_cached(bytemuck::cast_slice_mut(&mut items), self.offset_of(block))
+                && checksum(&items) == self.blocks[block].1
+                && !items.iter().any(|item| keys.contains(&item.key()))
+        })
     }
 
     /// Reads more at once the further it goes.
