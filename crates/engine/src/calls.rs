@@ -100,14 +100,13 @@ impl Stream {
         content.messages.iter().try_for_each(|message| self.can_route_message(content, message))
     }
 
+    pub(crate) fn has_route_for(&self, topic: &str) -> Result<(), Error> {
+        let unknown = || format!("the stream {:?} has no route for the topic {topic:?}", self.name().stream);
+        if self.takes_topic(topic) { Ok(()) } else { Err(Error::new(Code::UnknownTopic, unknown())) }
+    }
+
     fn can_route_message(&self, content: &Content, message: &Message) -> Result<(), Error> {
-        if !self.takes_topic(&message.topic) {
-            let (stream, topic) = (&self.name().stream, &message.topic);
-            return Err(Error::new(
-                Code::UnknownTopic,
-                format!("the stream {stream:?} has no route for the topic {topic:?}"),
-            ));
-        }
+        self.has_route_for(&message.topic)?;
         for (rule, destination) in self.routes_for(message) {
             let Some(Err(why)) = destination.map(|destination| destination.carries(content, message)) else { continue };
             return Err(Error::new(

@@ -30,6 +30,9 @@ impl Stream {
         if routes.is_empty() && self.policy().any_topic {
             routes.push((RouteRule::to_queue(&message.topic).name, None));
         }
+        if routes.is_empty() {
+            return Err(Error::new(Code::UnknownTopic, "no route's filter takes this message"));
+        }
         if let Some((route, _)) = routes.iter().find(|(route, _)| self.is_paused(route)) {
             return Err(Error::new(Code::Unavailable, format!("an operator has paused the route {route:?}")));
         }
@@ -46,9 +49,11 @@ impl Stream {
             destination.send(vec![parcel]);
             reports.push((route, report));
         }
-        let mut failures = Vec::new();
+        let (mut failures, mut refusals) = (Vec::new(), 0);
         for (route, report) in reports {
-            match report.await.unwrap_or_else(Report::unavailable) {
+            let report = report.await.unwrap_or_else(Report::unavailable);
+            refusals += usize::from(matches!(report, Report::Refused(_)));
+            match report {
                 Report::Confirmed => {}
                 Report::Refused(error) | Report::Unclear(error) | Report::Unavailable { error, .. } => {
                     failures.push(format!("the route {route:?} did not confirm: {error}"));
@@ -56,7 +61,8 @@ impl Stream {
             }
         }
         if !failures.is_empty() {
-            return Err(Error::new(Code::NotConfirmed, failures.join("; ")));
+            let code = if refusals == routes.len() { Code::Refused } else { Code::NotConfirmed };
+            return Err(Error::new(code, failures.join("; ")));
         }
         Ok(DirectSent { id: record.message_id(0), routes: routes.into_iter().map(|(route, _)| route).collect() })
     }

@@ -1,6 +1,8 @@
+use crate::rows::Rows;
 use crate::runner::Runner;
 use crate::state::Budget;
-use crate::{Checker, Clock, Destination, Store, Stream, StreamName, SystemClock};
+use crate::stream::read_failed;
+use crate::{Checker, Clock, Counts, Destination, Store, Stream, StreamName, SystemClock};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,7 +33,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        Options { clock: Arc::new(SystemClock), seed: fastrand::u64(..), cache_bytes: 48 << 20, window: 4096 }
+        Options { clock: Arc::new(SystemClock), seed: fastrand::u64(..), cache_bytes: 64 << 20, window: 4096 }
     }
 }
 
@@ -41,6 +43,7 @@ pub struct Engine {
     runners: Mutex<JoinSet<()>>,
     _helpers: JoinSet<()>,
     store_troubles: Vec<Arc<Mutex<Option<String>>>>,
+    stranded: Vec<(StreamName, u64)>,
 }
 
 impl Engine {
@@ -62,7 +65,29 @@ impl Engine {
             helpers.spawn(stream.clone().run_jobs());
             apps.entry(name.app).or_default().insert(name.stream, stream);
         }
-        Ok(Engine { apps, runners: Mutex::new(runners), _helpers: helpers, store_troubles })
+        let mut engine =
+            Engine { apps, runners: Mutex::new(runners), _helpers: helpers, store_troubles, stranded: Vec::new() };
+        for store in stores {
+            engine.find_stranded(&*store).await?;
+        }
+        Ok(engine)
+    }
+
+    async fn find_stranded(&mut self, store: &dyn Store) -> Result<(), Error> {
+        for (stream, rows) in store.streams().await.map_err(read_failed)? {
+            let Counts { prepared, in_doubt, committed, dead, conflicts } = Rows::decode(rows)?.header.counts;
+            let unfinished = prepared + in_doubt + committed + dead + conflicts;
+            if unfinished > 0 && self.stream(&stream.app, &stream.stream).is_err() {
+                tracing::warn!(%stream, unfinished, "a stream is not in the configuration, so its transactions wait until it is");
+                self.stranded.push((stream, unfinished));
+            }
+        }
+        Ok(())
+    }
+
+    /// The streams that are stored but not configured, with how many unfinished transactions each has.
+    pub fn stranded(&self) -> &[(StreamName, u64)] {
+        &self.stranded
     }
 
     pub fn all_streams(&self) -> impl Iterator<Item = &Stream> {

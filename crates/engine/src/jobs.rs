@@ -56,7 +56,7 @@ pub struct Job {
     pub started_at: Time,
     /// Transactions changed so far.
     pub done: u64,
-    /// At most this many will be, where that is known.
+    /// About how many will be, where that is known.
     pub total: Option<u64>,
     /// The time of prepare that it has got to.
     pub reached: Option<Time>,
@@ -109,7 +109,10 @@ impl Job {
 impl Stream {
     pub async fn start_job(&self, request: JobRequest) -> Result<Job, Error> {
         request.actor.validate()?;
-        request.topic.as_deref().map_or(Ok(()), |topic| limits::name("topic", topic))?;
+        request
+            .topic
+            .as_deref()
+            .map_or(Ok(()), |topic| limits::name("topic", topic).and_then(|()| self.has_route_for(topic)))?;
         if request.rate == 0 {
             return Err(Error::new(Code::InvalidField, "`rate` must be above zero"));
         }
@@ -177,7 +180,7 @@ impl Stream {
         let changed = self.request(work, 0, answer).await?;
         let advance = move |job: &mut Job| {
             (job.done, job.reached, job.error) = (job.done + changed, reached.or(job.reached), None);
-            job.cursor = page.next;
+            (job.cursor, job.total) = (page.next, job.total.map(|total| total.max(job.done)));
             if job.cursor.is_none() {
                 job.passes.remove(0);
             }

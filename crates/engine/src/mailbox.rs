@@ -47,6 +47,12 @@ pub enum Work {
     Control(Control),
 }
 
+impl Work {
+    fn goes_first(&self) -> bool {
+        matches!(self, Work::Receive(..) | Work::Settle { .. } | Work::Landings(_))
+    }
+}
+
 pub type Control = Box<dyn FnOnce(&mut StreamState, Time) + Send>;
 
 /// The end of one try at a delivery.
@@ -90,6 +96,9 @@ pub struct Mailbox {
 #[derive(Default)]
 struct Inner {
     work: VecDeque<Work>,
+    /// Receives and settlements. They go ahead of `work`, so that large prepares cannot starve consumers.
+    consuming: VecDeque<Work>,
+    consuming_weight: usize,
     /// Bounded by the routes' capacities.
     landings: Vec<Landing>,
     weight: usize,
@@ -100,11 +109,11 @@ struct Inner {
 
 impl Inner {
     fn is_empty(&self) -> bool {
-        self.work.is_empty() && self.landings.is_empty()
+        self.work.is_empty() && self.consuming.is_empty() && self.landings.is_empty()
     }
 
     fn is_crowded(&self) -> bool {
-        self.weight >= CROWD * CALL_WEIGHT
+        self.weight + self.consuming_weight >= CROWD * CALL_WEIGHT
     }
 }
 
@@ -123,11 +132,17 @@ impl Mailbox {
         if let Some(why) = &inner.closed {
             return Err(Error::new(Code::Unavailable, why.clone()));
         }
-        if Load::at(inner.weight) == Load::Full {
+        if Load::at(inner.weight + inner.consuming_weight) == Load::Full {
             return Err(Load::refusal());
         }
-        inner.weight += bytes + CALL_WEIGHT * (items + 1);
-        inner.work.push_back(work);
+        let weight = bytes + CALL_WEIGHT * (items + 1);
+        if work.goes_first() {
+            inner.consuming_weight += weight;
+            inner.consuming.push_back(work);
+        } else {
+            inner.weight += weight;
+            inner.work.push_back(work);
+        }
         let is_crowded = inner.is_crowded();
         drop(inner);
         self.nudge();
@@ -152,13 +167,20 @@ impl Mailbox {
         }
     }
 
-    /// Moves everything that waits into `queue`, which is empty.
+    /// Moves what waits into `queue`, each kind only once the last of its kind has been worked through.
     pub fn take(&self, queue: &mut VecDeque<Work>) {
         let mut inner = self.inner.lock();
-        std::mem::swap(queue, &mut inner.work);
-        inner.weight = 0;
-        if !inner.landings.is_empty() {
-            queue.push_front(Work::Landings(std::mem::take(&mut inner.landings).into_iter()));
+        let takes_first = !queue.front().is_some_and(Work::goes_first);
+        if queue.back().is_none_or(Work::goes_first) {
+            queue.append(&mut inner.work);
+            inner.weight = 0;
+        }
+        if takes_first {
+            inner.consuming.drain(..).rev().for_each(|work| queue.push_front(work));
+            inner.consuming_weight = 0;
+            if !inner.landings.is_empty() {
+                queue.push_front(Work::Landings(std::mem::take(&mut inner.landings).into_iter()));
+            }
         }
     }
 

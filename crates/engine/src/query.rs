@@ -1,12 +1,15 @@
 //! Reads. They go straight to the store, so they see only what is durable and never hold up the stream's task.
 
 use crate::calls::{unknown_message, unknown_transaction};
-use crate::marks::List;
+use crate::marks::{KeyHash, Line, List};
 use crate::store::{Direction, Key, Mark, Scan, Search, Tenure};
 use crate::stream::read_failed;
 use crate::{Stream, decode_transaction};
+use itertools::Itertools;
 use std::ops::Range;
-use tmc_lifecycle::{Code, Error, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits};
+use tmc_lifecycle::{
+    Code, Delivery, DeliveryState, Error, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits,
+};
 
 const PAGE_BYTES: usize = 16 << 20;
 /// A query that has looked at this many transactions ends its page, however short, with a cursor.
@@ -76,6 +79,19 @@ impl Stream {
         Ok(load_one(&*self.tenure()?, key).await?.filter(|found| self.is_kept(found)))
     }
 
+    /// The id of the earlier transaction that keeps a delivery waiting for its order key, if one does (G8).
+    pub async fn held_back_by(&self, transaction: &Transaction, delivery: &Delivery) -> Result<Option<String>, Error> {
+        let Some(key) = KeyHash::of(transaction).filter(|_| delivery.state == DeliveryState::Pending) else {
+            return Ok(None);
+        };
+        let front = |lane| Scan { range: Line { key, lane }.range(), direction: Direction::Ascending, limit: 1 };
+        let fronts = self.tenure()?.scan(&[None, Some(delivery.lane)].map(front)).await.map_err(read_failed)?;
+        match fronts.iter().flatten().map(|mark| mark.seq).min().filter(|seq| *seq < transaction.record.seq) {
+            Some(seq) => Ok(self.read(Key::Seq(seq)).await?.map(|earlier| earlier.record.content.id.clone())),
+            None => Ok(None),
+        }
+    }
+
     fn is_kept(&self, transaction: &Transaction) -> bool {
         !transaction.status.has_expired(self.policy().retention, self.shared.clock.now())
     }
@@ -103,7 +119,12 @@ impl Stream {
             None => None,
         };
         let tenure = self.tenure()?;
-        let source = match list {
+        // A later group's dead messages leave their transactions delivered, so they are found by the group's own list.
+        let is_group = |lane: &LaneId| {
+            self.shared.directory.read().get(lane.index()).is_some_and(|it| matches!(it.kind, LaneKind::Group(_)))
+        };
+        let dead_in_group = lane.filter(|lane| query.state == Some(State::Dead) && is_group(lane)).map(List::Dead);
+        let source = match list.or(dead_in_group) {
             Some(list) => Source::List(list),
             None => Source::choose(&*tenure, query).await?,
         };
@@ -136,7 +157,7 @@ impl Stream {
         let Transaction { record, status } = transaction;
         let content = &record.content;
         let narrowed_to_dead = query.state == Some(State::Dead) && query.topic.is_some();
-        query.state.is_none_or(|state| state == status.state())
+        query.state.is_none_or(|state| state == status.state() || (state == State::Dead && lane.is_some()))
             && query.conflict.is_none_or(|open| open == status.has_open_conflict())
             && query.business_key.as_ref().is_none_or(|key| Some(key) == content.business_key.as_ref())
             && query.topic.as_ref().is_none_or(|topic| content.messages.iter().any(|message| message.topic == *topic))
@@ -152,7 +173,7 @@ impl Stream {
             _ => None,
         };
         let chosen = Scope { message: None, lane, topic: query.topic.clone() }.choose(transaction, queue_of);
-        let is_dead = |&at: &usize| transaction.status.deliveries[at].state == tmc_lifecycle::DeliveryState::Dead;
+        let is_dead = |&at: &usize| transaction.status.deliveries[at].state == DeliveryState::Dead;
         if query.state == Some(State::Dead) { chosen.iter().any(is_dead) } else { !chosen.is_empty() }
     }
 }
@@ -212,7 +233,7 @@ impl Source {
                     (Some((position, seq)), Direction::Descending) => first..=Mark { position, seq: seq - 1, ..last },
                 };
                 let marks = tenure.scan(&[Scan { range, direction, limit }]).await.map_err(read_failed)?;
-                Ok(marks.into_iter().flatten().map(|mark| (mark.position, mark.seq)).collect())
+                Ok(marks.into_iter().flatten().map(|mark| (mark.position, mark.seq)).dedup().collect())
             }
         }
     }

@@ -62,8 +62,6 @@ impl Runner {
         let acquired = store.acquire(&shared.name).await.map_err(failed)?;
         let state = StreamState::new(shared.clone(), acquired.rows)?;
         *shared.tenure.write() = Some(acquired.tenure.clone());
-        shared.mailbox.open();
-        shared.job_bell.notify_one();
         Ok(Runner {
             shared,
             store,
@@ -77,26 +75,39 @@ impl Runner {
 
     /// After a store error, memory may be ahead of the store. It is thrown away, with the replies that it held.
     pub async fn run(mut self) {
+        let (mut gap, mut began) = (REACQUIRE_GAPS.0, self.now());
         while let Err(error) = self.serve().await {
             let (shared, store) = (self.shared.clone(), self.store.clone());
             tracing::error!(stream = %shared.name, %error, "the store failed; calls are refused until it works again");
             shared.mailbox.close(format!("the store failed: {error}"));
+            if self.now().since(began) > 2 * REACQUIRE_GAPS.1 {
+                gap = REACQUIRE_GAPS.0;
+            }
             drop(self);
-            let mut gap = REACQUIRE_GAPS.0;
             self = loop {
                 if shared.mailbox.is_stopping() {
                     return;
                 }
                 tokio::time::sleep(gap).await;
                 gap = (2 * gap).min(REACQUIRE_GAPS.1);
-                if let Ok(runner) = Runner::acquire(shared.clone(), store.clone()).await {
+                if let Some(runner) = Runner::recover(shared.clone(), store.clone()).await {
                     break runner;
                 }
             };
+            began = self.now();
             tracing::info!(stream = %shared.name, "the stream takes calls again");
         }
         *self.shared.tenure.write() = None;
         self.tenure.release().await;
+    }
+
+    /// A store that can be read but not written would have the same messages sent again and again.
+    async fn recover(shared: Arc<Shared>, store: Arc<dyn Store>) -> Option<Runner> {
+        let runner = Runner::acquire(shared, store).await.ok()?;
+        runner.tenure.write(runner.state.header_batch()).await.ok()?;
+        runner.shared.mailbox.open();
+        runner.shared.job_bell.notify_one();
+        Some(runner)
     }
 
     async fn serve(&mut self) -> Result<(), StoreError> {
@@ -192,7 +203,7 @@ impl Runner {
                 // A scan is only right if the store has every change.
                 self.flush().await?;
                 let pages = self.tenure.scan(&reads.scans).await?;
-                self.state.scanned(&reads.scanned_for, pages);
+                self.state.scanned(&reads, pages);
             }
             if !reads.seqs.is_empty() {
                 let keys: Vec<Key> = reads.seqs.iter().map(|&seq| Key::Seq(seq)).collect();

@@ -42,6 +42,9 @@ pub trait Store: Send + Sync {
     /// tenure can land any more.
     async fn acquire(&self, name: &StreamName) -> Result<Acquired, StoreError>;
 
+    /// Every stream that the store holds, with its rows.
+    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError>;
+
     /// Extends the lease on all streams held. An error means that the store cannot take writes.
     async fn renew(&self) -> Result<(), StoreError>;
 }

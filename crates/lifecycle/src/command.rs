@@ -102,7 +102,8 @@ pub enum Command {
     },
     /// Time has passed or a group has gone: applies whatever follows from that alone.
     Review,
-    /// A delivery that waited for its time or its key may now enter the built-in queue.
+    /// A delivery that waited for its time or its key may now enter the built-in queue. The transaction's later
+    /// messages that are due go with it.
     Append {
         message: u16,
         lane: LaneId,

@@ -39,10 +39,7 @@ impl Rules {
         if decision.outcome == outcome {
             return Applied::UNCHANGED;
         }
-        let opens_conflict = by == Decider::Producer
-            && decision.by != Decider::Producer
-            && status.conflict.is_none()
-            && !transaction.record.content.messages.is_empty();
+        let opens_conflict = by == Decider::Producer && decision.by != Decider::Producer && status.conflict.is_none();
         let mut error = already(decision, status);
         if opens_conflict {
             status.conflict = Some(Conflict::Open);

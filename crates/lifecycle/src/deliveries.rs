@@ -1,6 +1,7 @@
 //! Binding messages to routes, and what each try at a delivery does (G2, G9).
 
 use crate::DeliveryState::{AwaitingAck, Dead, Delivered, Pending};
+use crate::health::probe_gap;
 use crate::timeline::shortened;
 use crate::{Applied, Attempt, Code, Confirm, Delivery, Error, Happening, LaneId, Rules, Status, Time, Transaction};
 use std::time::Duration;
@@ -44,7 +45,7 @@ impl Rules {
         if !delivery.state.is_due_again() && !arrived_after_all {
             return Applied::UNCHANGED;
         }
-        let unclear_before = delivery.unclear_at.take();
+        let (unclear_before, stalls) = (delivery.unclear_at.take(), std::mem::take(&mut delivery.stalls));
         let (error, spent_attempt, gap) = match attempt {
             Attempt::Confirmed => {
                 delivery.attempts += 1;
@@ -58,14 +59,22 @@ impl Rules {
                 return Applied::CHANGED;
             }
             Attempt::Refused { error, delay } => (error, true, delay),
-            Attempt::Unavailable { error } => (error, false, Some(Duration::ZERO)),
+            // One that keeps failing backs off by itself too, in case it is what makes the route look down.
+            Attempt::Unavailable { error } => {
+                (error, false, Some(stalls.checked_sub(1).map_or(Duration::ZERO, |probes| probe_gap(probes, &retry))))
+            }
             Attempt::Unclear { error, route_worked_at } => {
                 delivery.unclear_at = Some(now);
                 let own_fault = unclear_before.is_some_and(|failed_at| route_worked_at > failed_at);
-                (error, own_fault, (!own_fault).then(|| retry.gap(delivery.attempts + 1).min(retry.probe_gap())))
+                let gap = retry.gap(delivery.attempts.saturating_add(stalls).saturating_add(1)).min(retry.probe_gap());
+                (error, own_fault, (!own_fault).then_some(gap))
             }
         };
-        delivery.attempts += u32::from(spent_attempt);
+        if spent_attempt {
+            delivery.attempts += 1;
+        } else {
+            delivery.stalls = stalls.saturating_add(1);
+        }
         let dies = spent_attempt && delivery.attempts >= retry.attempts;
         if dies {
             delivery.enter(Dead, now);

@@ -48,6 +48,7 @@ codes! {
     EmptyTransaction "empty_transaction" Invalid "The transaction has no messages."
     InvalidFilter "invalid_filter" Invalid "A filter does not parse."
     CannotCarry "cannot_carry" Invalid "One of the topic's routes cannot carry this message."
+    Refused "refused" Invalid "Every destination of a direct send refused the message."
     LimitExceeded "limit_exceeded" Invalid "An id, key, header, count or duration is past its limit."
     TooLarge "too_large" TooLarge "A body, transaction or request is past its size limit."
     Unauthenticated "unauthenticated" Unauthenticated "The key is missing or unknown."

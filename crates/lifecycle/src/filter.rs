@@ -69,7 +69,9 @@ impl Filter {
 
 fn parse_tags(text: &str) -> Result<Vec<String>, String> {
     let tag = |tag: &str| match tag.trim() {
-        tag if tag.is_empty() || tag == "*" || tag.contains('|') => Err("is not a list of tags joined by `||`".into()),
+        tag if tag.is_empty() || tag == "*" || tag.contains(['|', ',']) => {
+            Err("is not a list of tags joined by `||`".into())
+        }
         tag => Ok(tag.to_owned()),
     };
     text.split("||").map(tag).collect()
@@ -87,8 +89,13 @@ fn parse_test(sql: &str) -> Result<Test, String> {
 
 impl Test {
     fn compile(expression: &Expr) -> Result<Test, String> {
-        let compare =
-            |left, accepts, right| Ok(Test::Compare(Operand::compile(left)?, accepts, Operand::compile(right)?));
+        let compare = |left, accepts, right| match (Operand::compile(left)?, Operand::compile(right)?) {
+            // Far more often a slip than meant, and it would pass over every message.
+            (Operand::Header(_), Operand::Header(name)) => {
+                Err(format!("compares two headers; for text, write '{name}'"))
+            }
+            (left, right) => Ok(Test::Compare(left, accepts, right)),
+        };
         let unless = |negated: bool, test: Test| if negated { Test::Not(Box::new(test)) } else { test };
         let unsupported = || Err(format!("uses `{expression}`, which is not a supported condition"));
         match expression {
@@ -168,7 +175,8 @@ impl Test {
 
 impl Operand {
     fn compile(expression: &Expr) -> Result<Operand, String> {
-        let unsupported = || Err(format!("uses `{expression}` where a header, 'text' or number belongs"));
+        let unsupported =
+            || Err(format!("uses `{expression}` where a header, \"odd-header\", 'text' or number belongs"));
         match expression {
             Expr::Nested(inner) => Operand::compile(inner),
             Expr::Identifier(name) => Ok(Operand::Header(name.value.clone())),

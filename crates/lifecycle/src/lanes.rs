@@ -100,11 +100,12 @@ impl Lanes {
         if policy.any_topic {
             let known = lanes.iter().filter(|(_, lane)| matches!(lane.kind, LaneKind::Queue { .. }));
             for topic in known.map(|(_, lane)| lane.name.clone()).collect::<Vec<_>>() {
-                lanes.open_topic(&topic)?;
+                lanes.configure(&RouteRule::to_queue(&topic))?;
             }
         }
         for rule in &policy.groups {
-            let id = lanes.join(&rule.queue, &rule.name, None)?;
+            let known = lanes.find_group(&rule.queue, &rule.name);
+            let id = known.map_or_else(|| lanes.create_group(&rule.queue, &rule.name, FilterText::default()), Ok)?;
             lanes.set_filter(id, rule.filter.clone());
         }
         Ok(lanes)
@@ -128,8 +129,12 @@ impl Lanes {
         Ok(id)
     }
 
+    /// Only what callers add is limited, so that nothing they do can keep a stream from starting.
+    fn room_for(&self, more: usize) -> Result<(), Error> {
+        limits::at_most("routes, queue topics and groups in a stream", self.lanes.len() + more, limits::LANES)
+    }
+
     fn create(&mut self, name: String, kind: LaneKind) -> Result<LaneId, Error> {
-        limits::at_most("routes, queue topics and groups in a stream", self.lanes.len() + 1, limits::LANES)?;
         let id = self.register(Lane { name, kind, paused: false, pending: 0, dead: 0 })?;
         self.change(id);
         Ok(id)
@@ -158,6 +163,7 @@ impl Lanes {
     /// Gives a new topic its route to the queue, where the stream takes any topic.
     pub(crate) fn open_topic(&mut self, topic: &str) -> Result<(), Error> {
         if self.any_topic && !self.routes_by_topic.contains_key(topic) {
+            self.room_for(2)?;
             self.configure(&RouteRule::to_queue(topic))?;
         }
         Ok(())
@@ -166,16 +172,20 @@ impl Lanes {
     /// Finds a group, or starts it at the oldest message kept.
     pub fn join(&mut self, topic: &str, name: &str, filter: Option<&Filter>) -> Result<LaneId, Error> {
         self.open_topic(topic)?;
-        let queue = *self.queues.get(topic).ok_or_else(|| {
-            Error::new(Code::UnknownTopic, format!("no route takes the topic {topic:?} to the built-in queue"))
-        })?;
         if let Some(id) = self.find_group(topic, name) {
             if filter.is_some_and(|filter| filter.text() != self.filter(id).text()) {
                 return Err(Error::new(Code::FilterMismatch, format!("the group {name:?} exists with another filter")));
             }
             return Ok(id);
         }
-        let filter = filter.map(|filter| filter.text().clone()).unwrap_or_default();
+        self.room_for(1)?;
+        self.create_group(topic, name, filter.map(|filter| filter.text().clone()).unwrap_or_default())
+    }
+
+    fn create_group(&mut self, topic: &str, name: &str, filter: FilterText) -> Result<LaneId, Error> {
+        let queue = *self.queues.get(topic).ok_or_else(|| {
+            Error::new(Code::UnknownTopic, format!("no route takes the topic {topic:?} to the built-in queue"))
+        })?;
         let group = Group { queue, name: name.into(), cursor: 0, reread_from: Time::ZERO, filter, deleted: false };
         self.create(format!("{topic}/queue/{name}"), LaneKind::Group(group))
     }

@@ -102,7 +102,12 @@ impl Rules {
             _ if having(Discarded).next().is_some() => return Err("what was discarded stays discarded"),
             _ => Delivered,
         };
-        let again: Vec<Delivery> = having(wanted).cloned().collect();
+        // Nothing would ever send it on a route that has gone. What is dead there waits for the route's return.
+        let again: Vec<Delivery> =
+            having(wanted).filter(|it| wanted == Dead || self.lanes.is_live(it.lane)).cloned().collect();
+        if again.is_empty() && action == Action::Resend {
+            return Err("no route that it was delivered on is still there");
+        }
         for delivery in &again {
             self.send_again(transaction, delivery, now);
         }

@@ -1,10 +1,22 @@
 //! The built-in queue. A route appends a message to a topic; each group then gets a delivery of its own, and the
 //! route's delivery is finished when all of theirs are.
 
-use crate::DeliveryState::{Delivered, Pending, Queued, Skipped};
+use crate::DeliveryState::{Dead, Delivered, Pending, Queued, Skipped};
 use crate::{Delivery, Happening, LaneId, Offset, Rules, Status, Time, Transaction};
 
 impl Rules {
+    pub(crate) fn append_from(&mut self, transaction: &mut Transaction, first: u16, route: LaneId, now: Time) -> bool {
+        let mut changed = false;
+        for message in first..transaction.record.content.messages.len() as u16 {
+            match transaction.status.delivery(message, route) {
+                Some(delivery) if delivery.state == Dead => break,
+                Some(delivery) if delivery.at <= now => changed |= self.append(transaction, message, route, now),
+                _ => {}
+            }
+        }
+        changed
+    }
+
     pub(crate) fn append(&mut self, transaction: &mut Transaction, message: u16, route: LaneId, now: Time) -> bool {
         let Some(queue) = self.lanes.feeds(route) else { return false };
         let status = &mut transaction.status;
@@ -69,17 +81,16 @@ impl Rules {
         let deliveries = &mut status.deliveries[range];
         let mut changed = false;
         for at in 0..deliveries.len() {
-            let Some(Offset { queue, .. }) = deliveries[at].offset else { continue };
+            let Some(Offset { queue, number }) = deliveries[at].offset else { continue };
             let groups = self.lanes.groups_of(queue);
-            let mut theirs = deliveries.iter().filter(|it| !it.rereading && groups.contains(&it.lane));
+            let is_done = |group: &LaneId| match deliveries.iter().find(|it| it.lane == *group) {
+                Some(theirs) => theirs.rereading || theirs.state.is_finished(),
+                None => self.lanes.group(*group).is_some_and(|group| group.cursor > number),
+            };
+            let is_reopened = |it: &Delivery| groups.contains(&it.lane) && !it.rereading && !it.state.is_finished();
             let state = match deliveries[at].state {
-                Queued
-                    if !groups.is_empty()
-                        && theirs.by_ref().filter(|it| it.state.is_finished()).count() == groups.len() =>
-                {
-                    Delivered
-                }
-                Delivered if theirs.any(|it| !it.state.is_finished()) => Queued,
+                Queued if !groups.is_empty() && groups.iter().all(is_done) => Delivered,
+                Delivered if deliveries.iter().any(is_reopened) => Queued,
                 _ => continue,
             };
             deliveries[at].enter(state, now);

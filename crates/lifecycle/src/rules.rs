@@ -56,11 +56,11 @@ impl Rules {
         Ok(transaction)
     }
 
-    /// Remembers a rollback that overtook its prepare (G4).
-    pub fn admit_rollback(&mut self, id: String, by: Decider, place: impl FnOnce(Content) -> Record) -> Transaction {
+    /// Remembers a producer's rollback that overtook its prepare (G4). An operator's is a mistyped id.
+    pub fn admit_rollback(&mut self, id: String, place: impl FnOnce(Content) -> Record) -> Transaction {
         let mut transaction = self.begin(place(Content { id, ..Content::default() }));
         let now = transaction.record.prepared_at;
-        self.apply(&mut transaction, Command::Decide { outcome: Outcome::Rollback, by }, now);
+        self.apply(&mut transaction, Command::Decide { outcome: Outcome::Rollback, by: Decider::Producer }, now);
         transaction
     }
 
@@ -76,7 +76,7 @@ impl Rules {
             Command::Decide { outcome, by } => self.decide(transaction, outcome, by, now),
             Command::Checked { sent_at, verdict } => self.checked(transaction, sent_at, verdict, now),
             Command::Review => self.review(transaction, now),
-            Command::Append { message, lane } => Applied::changed_if(self.append(transaction, message, lane, now)),
+            Command::Append { message, lane } => Applied::changed_if(self.append_from(transaction, message, lane, now)),
             Command::Enroll { message, group, offset } => {
                 Applied::changed_if(self.enroll(transaction, message, group, offset, now))
             }

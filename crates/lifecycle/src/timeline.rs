@@ -57,6 +57,10 @@ pub enum Happening {
     },
     /// Stands for `times` events that were dropped to keep the timeline short.
     Omitted,
+    /// No route's filter took this message.
+    Unmatched {
+        message: u16,
+    },
 }
 
 impl Event {
@@ -114,6 +118,9 @@ impl Transaction {
         if let Some(decision) = &status.decision {
             let decided = Happening::Decided { outcome: decision.outcome, by: decision.by.clone() };
             events.push(Event::once(decision.at, decided));
+            let committed = if decision.outcome == Outcome::Commit { self.record.content.messages.len() } else { 0 };
+            let unmatched = (0..committed as u16).filter(|&message| status.of_message(message).is_empty());
+            events.extend(unmatched.map(|message| Event::once(decision.at, Happening::Unmatched { message })));
         }
         events.extend(status.events.iter().filter(|event| !before_decision(event)).cloned());
         let delivered =

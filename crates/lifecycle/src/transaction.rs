@@ -125,6 +125,8 @@ pub struct Delivery {
     /// When the next try is due or, if there is none, when the state was reached.
     pub at: Time,
     pub attempts: u32,
+    /// Failures in a row that spent no attempt.
+    pub stalls: u32,
     /// When the last try failed in a way that may have been the route's fault.
     pub unclear_at: Option<Time>,
     pub offset: Option<Offset>,
@@ -134,11 +136,15 @@ pub struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(message: u16, lane: LaneId, state: DeliveryState, at: Time) -> Delivery {
-        Delivery { message, lane, state, at, attempts: 0, unclear_at: None, offset: None, rereading: false }
+        Delivery { message, lane, state, at, attempts: 0, stalls: 0, unclear_at: None, offset: None, rereading: false }
     }
 
     pub(crate) fn enter(&mut self, state: DeliveryState, at: Time) {
         (self.state, self.at) = (state, at);
+    }
+
+    pub fn is_untried(&self) -> bool {
+        self.attempts == 0 && self.stalls == 0
     }
 
     /// Whether later messages with the same order key must wait for this one (G8).

@@ -117,15 +117,40 @@ fn probes_come_at_least_every_five_seconds_unless_the_endpoint_asks_for_longer()
     let (mut health, retry, mut now) = (RouteHealth::default(), Retry::default(), START);
     health.unavailable("down", None, &retry, now);
     let gaps = [(); 8].map(|()| {
-        let gap = health.outage().unwrap().probe_at.0 - now.0;
+        let gap = health.outage().unwrap().probe_at(false).0 - now.0;
         now.0 += gap;
-        health.probing(&retry, now);
+        health.probing(false, &retry, now);
         gap
     });
     assert_eq!(gaps, [100, 200, 400, 800, 1600, 3200, 5000, 5000]);
+    assert!(health.outage().unwrap().probe_at(true) < now, "a message that has never failed need not wait");
     health.unavailable("429", Some(Duration::from_secs(30)), &retry, now);
     health.confirmed(now);
-    assert_eq!(health.outage().map(|outage| outage.probe_at), Some(Time(now.0 + 30_000)));
+    assert_eq!(health.outage().map(|outage| outage.probe_at(true)), Some(Time(now.0 + 30_000)));
     health.confirmed(Time(now.0 + 30_000));
     assert_eq!(health.outage(), None);
+}
+
+#[test]
+fn what_was_delivered_on_a_route_that_has_gone_stays_delivered() {
+    let mut bench = Bench::committed(|_| ());
+    bench.attempt("broker", Attempt::Confirmed);
+    bench.reconfigure(vec![route("renamed")]);
+    assert!(!bench.apply(operate(Action::Replay)).changed);
+    assert_eq!(bench.apply(operate(Action::Resend)).reply.unwrap_err().code, Code::WrongState);
+    assert_eq!(bench.status().state(), State::Delivered);
+}
+
+#[test]
+fn failures_that_spend_no_attempt_still_back_off_up_to_five_seconds() {
+    let unclear = Attempt::Unclear { error: "500".into(), route_worked_at: Time::ZERO };
+    let unavailable = Attempt::Unavailable { error: "503".into() };
+    for (attempt, expected) in [(unclear, [1000, 2000, 4000, 5000, 5000]), (unavailable, [0, 100, 200, 400, 800])] {
+        let mut bench = Bench::committed(|_| ());
+        let gaps = expected.map(|_| {
+            bench.attempt("broker", attempt.clone());
+            bench.gap("broker")
+        });
+        assert_eq!((gaps, bench.delivery("broker").attempts), (expected, 0));
+    }
 }

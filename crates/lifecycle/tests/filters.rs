@@ -31,7 +31,10 @@ fn by_sql(sql: &str) -> Result<bool, Code> {
 #[test]
 fn tags_are_matched_exactly() {
     assert_eq!(["paid", " refunded||paid ", "*", "Paid", "pai"].map(by_tags), [true, true, true, false, false].map(Ok));
-    assert_eq!(["", "paid ||", "paid | refunded", "paid || *"].map(by_tags), [Err(Code::InvalidFilter); 4]);
+    assert_eq!(
+        ["", "paid ||", "paid | refunded", "paid || *", "paid,refunded"].map(by_tags),
+        [Err(Code::InvalidFilter); 5]
+    );
 }
 
 #[test]
@@ -74,6 +77,8 @@ fn what_does_not_parse_or_is_not_supported_is_refused() {
         "region = 'eu' extra",
         "region",
         "amount + 1 > 2",
+        "region = eu",
+        "region = \"eu\"",
         "upper(region) = 'EU'",
         "a = 1; DROP TABLE x",
         &nested,

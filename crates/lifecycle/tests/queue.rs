@@ -1,7 +1,11 @@
 mod support;
 
+use std::sync::Arc;
 use support::{Bench, operate};
-use tmc_lifecycle::{Action, Attempt, Command, DeliveryState, Filter, FilterText, GroupRule, Offset, RouteRule, State};
+use tmc_lifecycle::{
+    Action, Attempt, Code, Command, DeliveryState, Filter, FilterText, GroupRule, Offset, Policy, RouteRule, Rules,
+    Scope, State,
+};
 
 fn queued(groups: &[&str]) -> Bench {
     Bench::committed(|policy| {
@@ -19,6 +23,7 @@ fn offset(bench: &Bench) -> Offset {
 fn join(bench: &mut Bench, name: &str, filter: Option<&Filter>) {
     let group = bench.rules.lanes.join("orders", name, filter).unwrap();
     bench.apply(Command::Enroll { message: 0, group, offset: offset(bench) });
+    bench.rules.lanes.advance(group, 1);
 }
 
 fn ack(bench: &mut Bench, group: &str) -> State {
@@ -97,4 +102,40 @@ fn a_transaction_that_changes_state_forgets_a_deleted_group_by_itself() {
     bench.attempt("orders/queue/one", Attempt::Refused { error: "nack".into(), delay: None });
     bench.apply(operate(Action::Resend));
     assert_eq!(ack(&mut bench, "one"), State::Delivered);
+}
+
+#[test]
+fn a_resend_to_one_group_finishes_whatever_later_groups_did() {
+    let mut bench = queued(&["one"]);
+    ack(&mut bench, "one");
+    join(&mut bench, "later", None);
+    join(
+        &mut bench,
+        "picky",
+        Some(&Filter::parse(FilterText { tags: Some("none".into()), expression: None }).unwrap()),
+    );
+    let scope = Scope { lane: Some(bench.lane("orders/queue/one")), ..Scope::default() };
+    bench.apply(Command::Operate { action: Action::Resend, actor: support::actor(), scope });
+    assert_eq!((bench.status().state(), ack(&mut bench, "one")), (State::Committed, State::Delivered));
+}
+
+#[test]
+fn a_transactions_due_messages_enter_the_queue_in_one_step() {
+    let mut bench = Bench::new(
+        |policy| policy.routes = vec![RouteRule::to_queue("orders")],
+        |content| (content.order_key, content.messages) = (Some("key".into()), vec![content.messages[0].clone(); 3]),
+    );
+    bench.commit();
+    bench.apply(Command::Append { message: 0, lane: bench.lane("orders/queue") });
+    assert!(bench.status().deliveries.iter().map(|it| it.offset.unwrap().number).eq(0..3));
+}
+
+#[test]
+fn a_stream_that_has_used_up_its_lanes_still_starts_with_more_routes() {
+    let policy = |routes| Arc::new(Policy { any_topic: true, routes, ..Policy::default() });
+    let mut rules = Rules::new(policy(Vec::new()), Vec::new()).unwrap();
+    let refusal = (0..).find_map(|topic: u32| rules.lanes.join(&topic.to_string(), "group", None).err());
+    assert_eq!(refusal.unwrap().code, Code::LimitExceeded);
+    let stored = rules.lanes.iter().map(|(_, lane)| lane.clone()).collect();
+    assert!(Rules::new(policy(vec![support::route("new")]), stored).unwrap().lanes.find("new").is_ok());
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tmc_stores::log::{Disk, File, Space};
 
 const SECTOR: usize = 512;
+const EIO: i32 = 5;
 
 #[derive(Clone)]
 pub struct FakeDisk {
@@ -37,6 +38,8 @@ struct Inode {
     cached: Vec<u8>,
     durable: Vec<u8>,
     unsynced: Vec<Change>,
+    /// A byte whose every read fails.
+    unreadable: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -128,6 +131,12 @@ impl FakeDisk {
         self.platter.lock().bad_sync = Some(syncs);
     }
 
+    pub fn spoil_sector(&self, name: &str, offset: usize) {
+        let mut platter = self.platter.lock();
+        let inode = platter.names[name];
+        platter.files[inode].unreadable = Some(offset);
+    }
+
     pub fn needs_restart(&self) -> bool {
         let platter = self.platter.lock();
         platter.fuse == Some(0) || platter.sync_has_failed
@@ -159,7 +168,7 @@ impl FakeDisk {
         let disk = FakeDisk::new(0, 1 << 40);
         let mut platter = disk.platter.lock();
         for (inode, (name, bytes)) in contents.into_iter().enumerate() {
-            platter.files.push(Inode { cached: bytes.clone(), durable: bytes, unsynced: Vec::new() });
+            platter.files.push(Inode { cached: bytes.clone(), durable: bytes, ..Inode::default() });
             platter.names.insert(name, inode);
         }
         platter.durable_names = platter.names.clone();
@@ -279,6 +288,12 @@ struct FakeFile {
 impl File for FakeFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.disk.operate(|platter| {
+            if platter.files[self.inode]
+                .unreadable
+                .is_some_and(|bad| (offset as usize..offset as usize + buffer.len()).contains(&bad))
+            {
+                return Err(io::Error::from_raw_os_error(EIO));
+            }
             let bytes =
                 platter.files[self.inode].cached.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
             bytes.map(|bytes| buffer.copy_from_slice(bytes)).ok_or(ErrorKind::UnexpectedEof.into())

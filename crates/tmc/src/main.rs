@@ -1,5 +1,6 @@
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
+use tokio::runtime::Runtime;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -47,11 +48,17 @@ async fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// One core is left to the log's writer and the brokers' clients, which have threads of their own.
+fn runtime() -> std::io::Result<Runtime> {
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+    tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()
+}
+
+fn main() -> ExitCode {
     // Chosen here, so that a dependency that links a second provider cannot leave rustls without one.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    match run(Cli::parse().command).await {
+    let command = Cli::parse().command;
+    match runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(run(command))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -208,12 +208,19 @@ impl StreamState {
         write_at <= now || (write_at != Time::MAX && now + LINGER < write_at)
     }
 
+    /// A batch with only the stream's header. Writing it alone shows whether the store takes writes.
+    pub fn header_batch(&self) -> Batch {
+        let mut batch = Batch::default();
+        batch.rows.push((HEADER_KEY, Some(encode(&self.header))));
+        batch
+    }
+
     /// The batch before it must have been written.
     pub fn take_batch(&mut self) -> Batch {
         let next = self.unwritten.batch.sized_alike();
         let mut batch = std::mem::replace(&mut self.unwritten.batch, next);
         if !batch.is_empty() {
-            batch.rows.push((HEADER_KEY, Some(encode(&self.header))));
+            batch.rows.extend(self.header_batch().rows);
         }
         let lanes = &mut self.rules.lanes;
         batch.rows.extend(lanes.take_changed().into_iter().map(|id| (lane_key(id), Some(encode(&lanes[id])))));

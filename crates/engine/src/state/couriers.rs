@@ -148,7 +148,7 @@ impl StreamState {
             let lane = &self.rules.lanes[id];
             let mut due = Window::new(List::Due(id).whole(), self.shared.window);
             if lane.pending == 0 {
-                due.fill(Vec::new());
+                due.assume_empty();
             }
             self.couriers.all.push(Courier {
                 due,

@@ -29,7 +29,7 @@ pub enum Stop {
     NoRoom,
     /// There may be more, after the reads that were asked for or in the next turn.
     Unfinished,
-    /// The next message waits for a decision to be durable. The lane gets another turn after the next write.
+    /// The next message waits for a decision to be durable, or for room in the batch. The lane gets another turn after the next write.
     Unsynced,
 }
 

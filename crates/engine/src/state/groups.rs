@@ -15,7 +15,8 @@ use tokio::sync::oneshot;
 
 const WAITERS: usize = 16_384;
 const LEASES: usize = 65_536;
-const REPLY_BYTES: usize = 2 << 20;
+/// More than one batch takes in, and less than gRPC clients accept by default.
+const REPLY_BYTES: usize = 3 << 20;
 /// How long past its wait a receive is kept while the store is still being searched for it.
 const OVERTIME: Duration = Duration::from_secs(1);
 /// Leases are searched for expired ones no more often than this.

@@ -54,9 +54,7 @@ fn key_of(call: &Call) -> Key<'_> {
 impl StreamState {
     /// Returns the keys to load for [`StreamState::apply`].
     pub fn take_mail(&mut self) -> (Vec<Key<'_>>, Plan) {
-        if self.queue.is_empty() {
-            self.shared.mailbox.take(&mut self.queue);
-        }
+        self.shared.mailbox.take(&mut self.queue);
         let (mut keys, mut plan) = (Vec::new(), Plan::default());
         for key in self.queue.iter().flat_map(Work::keys).take(STEPS) {
             let missing = key.filter(|key| match key {
@@ -178,8 +176,8 @@ impl StreamState {
         match (call, seq) {
             (Call::Prepare(prepare), None) => self.prepare(prepare, pass),
             (Call::Prepare(prepare), Some(seq)) => self.run(seq, Command::Repeat(Box::new(prepare)), now),
-            (Call::Decide { id, outcome: Outcome::Rollback, by }, None) => {
-                let transaction = self.rules.admit_rollback(id, decider(by), self.placer(now));
+            (Call::Decide { id, outcome: Outcome::Rollback, by: None }, None) => {
+                let transaction = self.rules.admit_rollback(id, self.placer(now));
                 Ok(self.create_and_sum_up(transaction))
             }
             (Call::Decide { outcome, by, .. }, Some(seq)) => {

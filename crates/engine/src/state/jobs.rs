@@ -67,7 +67,10 @@ impl StreamState {
         let lane = request.route.as_deref().map(|name| self.rules.lanes.find(name)).transpose()?;
         let counts = &self.header.counts;
         let (passes, total) = match request.task {
-            Task::ResendDead => (vec![Pass::State(State::Dead)], Some(counts.dead)),
+            Task::ResendDead => match lane.filter(|lane| self.rules.lanes.group(*lane).is_some()) {
+                Some(group) => (vec![Pass::State(State::Dead)], Some(self.rules.lanes[group].dead)),
+                None => (vec![Pass::State(State::Dead), Pass::Rereads], Some(counts.dead)),
+            },
             Task::Replay => (vec![Pass::All], None),
             Task::ForgetGroup => (vec![Pass::State(State::Dead), Pass::State(State::Committed), Pass::Rereads], None),
         };

@@ -22,7 +22,7 @@ pub enum Reader {
 pub struct Reads {
     pub seqs: Vec<u64>,
     pub scans: Vec<Scan>,
-    pub scanned_for: Vec<Reader>,
+    scanned_for: Vec<Reader>,
     seqs_asked: HashSet<u64>,
     readers_asked: HashSet<Reader>,
 }
@@ -81,10 +81,10 @@ impl StreamState {
         Taken::MustRead
     }
 
-    pub fn scanned(&mut self, readers: &[Reader], pages: Vec<Vec<Mark>>) {
-        for (&reader, page) in readers.iter().zip(pages) {
+    pub fn scanned(&mut self, reads: &Reads, pages: Vec<Vec<Mark>>) {
+        for ((&reader, scan), page) in reads.scanned_for.iter().zip(&reads.scans).zip(pages) {
             if let Some(window) = self.window(reader) {
-                window.fill(page);
+                window.fill(scan, page);
             }
         }
     }

@@ -5,10 +5,13 @@ use super::dispatch::{Room, Stop};
 use super::reads::Reads;
 use crate::destination::ReturnAddress;
 use crate::mailbox::Landing;
+use crate::store::Mark;
 use crate::{Parcel, Received, Report, RouteOverview};
-use tmc_lifecycle::{Attempt, Command, LaneId, LaneKind, Time};
+use tmc_lifecycle::{Attempt, Command, Delivery, LaneId, LaneKind, Time};
 
-const BYTES_IN_FLIGHT: usize = 32 << 20;
+/// Well within the cache, so that a transaction need not be read again when its confirmation comes.
+const BYTES_IN_FLIGHT: usize = 16 << 20;
+const LOOKS_FOR_UNTRIED: usize = 32;
 
 impl StreamState {
     /// Returns when the route next needs a turn.
@@ -23,19 +26,18 @@ impl StreamState {
             self.send_due(lane, now, reads)
         };
         let courier = &self.couriers[lane];
-        let probe_at = courier.health.outage().map(|outage| outage.probe_at).filter(|&at| at > now);
-        match (stop, probe_at) {
-            (Stop::Unfinished, _) => Time::ZERO,
-            (_, Some(probe_at)) => probe_at,
-            (Stop::NoRoom | Stop::Unsynced, _) => Time::MAX,
-            (Stop::NothingDue, _) => courier.due.earliest(),
+        let probes = courier.health.outage().into_iter().flat_map(|outage| [false, true].map(|it| outage.probe_at(it)));
+        let due_at = courier.due.earliest();
+        match stop {
+            Stop::Unfinished => Time::ZERO,
+            _ => probes.chain([due_at]).filter(|&at| at > now).min().unwrap_or(Time::MAX),
         }
     }
 
     fn append_due(&mut self, lane: LaneId, now: Time, reads: &mut Reads) -> Stop {
         self.recall_unblocked(lane, reads);
         let mut looks = 0;
-        loop {
+        while !self.unwritten.is_full() {
             match self.next_free(lane, &mut looks, now, reads) {
                 Ok(mark) => drop(self.execute(mark.seq, Command::Append { message: mark.item, lane }, now)),
                 Err(_) if !self.couriers[lane].unblocked.is_empty() => return Stop::Unfinished,
@@ -44,6 +46,8 @@ impl StreamState {
             // The next message of the same key is free only once this one has left its line.
             self.index_changes(now);
         }
+        self.couriers.wake_when_written(lane);
+        Stop::Unsynced
     }
 
     fn send_due(&mut self, lane: LaneId, now: Time, reads: &mut Reads) -> Stop {
@@ -54,8 +58,8 @@ impl StreamState {
             Room { messages, bytes: BYTES_IN_FLIGHT.saturating_sub(courier.bytes_in_flight), expires_at: Time::MAX };
         let (flights, stop) = match courier.health.outage() {
             None => self.take_flights(lane, room, now, reads),
-            Some(outage) if outage.probe_at > now || room.messages == 0 || room.bytes == 0 => return Stop::NoRoom,
-            Some(outage) => self.take_probe(lane, outage.probes % 2 == 1, now, reads),
+            Some(_) if room.messages == 0 || room.bytes == 0 => return Stop::NoRoom,
+            Some(outage) => self.take_probe(lane, [false, true].map(|it| outage.probe_at(it) <= now), now, reads),
         };
         if !flights.is_empty() {
             let parcel = |Received { record, index, token, .. }| {
@@ -66,16 +70,38 @@ impl StreamState {
         stop
     }
 
-    /// Every other probe is a recent message, since the oldest may be the very ones that fail.
-    fn take_probe(&mut self, lane: LaneId, recent: bool, now: Time, reads: &mut Reads) -> (Vec<Received>, Stop) {
-        let latest = self.couriers[lane].due.until(now).next_back().copied();
-        let (probes, stop) =
-            match latest.filter(|mark| recent && matches!(self.is_free(lane, mark, now, reads), Ok(true))) {
-                Some(mark) => (Vec::from_iter(self.take_off(lane, &mark, Time::MAX, now)), Stop::NoRoom),
-                None => self.take_flights(lane, Room { messages: 1, bytes: 1, expires_at: Time::MAX }, now, reads),
-            };
+    fn take_probe(
+        &mut self,
+        lane: LaneId,
+        [any_is_due, untried_is_due]: [bool; 2],
+        now: Time,
+        reads: &mut Reads,
+    ) -> (Vec<Received>, Stop) {
+        let is_untried = |mark: &&Mark| {
+            self.cache
+                .get(mark.seq)
+                .and_then(|it| it.status.delivery(mark.item, lane))
+                .is_some_and(Delivery::is_untried)
+        };
+        let latest = self.couriers[lane].due.until(now).rev().take(if untried_is_due { LOOKS_FOR_UNTRIED } else { 0 });
+        let (untried, mut stop) = (latest.filter(is_untried).copied().collect::<Vec<_>>(), Stop::NoRoom);
+        let mut is_free = |mark: &Mark| self.is_free(lane, mark, now, reads).inspect_err(|why| stop = *why) == Ok(true);
+        let untried = untried.into_iter().find(|mark| is_free(mark));
+        let (probes, stop) = match untried {
+            Some(mark) => {
+                self.couriers[lane].due.remove(&mark);
+                (Vec::from_iter(self.take_off(lane, &mark, Time::MAX, now)), Stop::Unfinished)
+            }
+            None if any_is_due => {
+                self.take_flights(lane, Room { messages: 1, bytes: 1, expires_at: Time::MAX }, now, reads)
+            }
+            None => (Vec::new(), stop),
+        };
+        if stop == Stop::Unsynced {
+            self.couriers.wake_when_written(lane);
+        }
         if !probes.is_empty() {
-            self.couriers[lane].health.probing(&self.rules.lanes.retry(lane), now);
+            self.couriers[lane].health.probing(untried.is_some(), &self.rules.lanes.retry(lane), now);
         }
         (probes, stop)
     }
@@ -102,8 +128,7 @@ impl StreamState {
                 Attempt::Unavailable { error }
             }
             Report::Unclear(error) => {
-                let delivery = self.cache.get(seq).and_then(|transaction| transaction.status.delivery(message, lane));
-                health.unclear(&error, delivery.is_some_and(|it| it.unclear_at.is_none()), &retry, now);
+                health.unclear(&error, &retry, now);
                 Attempt::Unclear { error, route_worked_at: health.worked_at() }
             }
         };

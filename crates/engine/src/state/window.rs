@@ -25,6 +25,11 @@ impl Window {
         Window { horizon: Some(*range.start()), range, marks: VecDeque::new(), capacity }
     }
 
+    /// For a list that is known to have no marks.
+    pub fn assume_empty(&mut self) {
+        self.horizon = None;
+    }
+
     /// Starts again from the store, taken marks included.
     pub fn reset(&mut self) {
         *self = Window::new(self.range.clone(), self.capacity);
@@ -72,11 +77,13 @@ impl Window {
         }
     }
 
-    /// Takes the answer to the scan that [`Window::front`] asked for.
-    pub fn fill(&mut self, page: Vec<Mark>) {
-        let last = page.last().filter(|_| page.len() == self.capacity);
-        self.horizon = last.map(|last| Mark { item: last.item + 1, ..*last });
-        self.marks = page.into();
+    /// Takes the answer to the scan that [`Window::front`] asked for. Marks may have been put back since.
+    pub fn fill(&mut self, scan: &Scan, page: Vec<Mark>) {
+        if self.horizon == Some(*scan.range.start()) {
+            let last = page.last().filter(|_| page.len() == self.capacity);
+            self.horizon = last.map(|last| Mark { item: last.item + 1, ..*last });
+            self.marks.extend(page);
+        }
     }
 
     /// For a list ordered by time: nothing in it is earlier than this.
@@ -92,5 +99,23 @@ impl Window {
     /// The marks in memory as far as `time`.
     pub fn until(&self, time: Time) -> impl DoubleEndedIterator<Item = &Mark> {
         self.marks.range(..self.marks.partition_point(|mark| mark.position <= time.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mark_that_is_put_back_while_the_next_page_is_read_stays() {
+        let (mut window, mark) =
+            (Window::new(Mark::range(0, 0..=9), 2), |position| Mark { position, ..Mark::default() });
+        for page in [[1, 2], [3, 4]] {
+            window.until(Time::MAX).copied().collect::<Vec<_>>().iter().for_each(|taken| window.remove(taken));
+            let Front::Unread(scan) = window.front() else { panic!("the window is used up") };
+            window.insert(mark(2));
+            window.fill(&scan, page.map(mark).into());
+        }
+        assert!(window.until(Time::MAX).eq(&[2, 3, 4].map(mark)));
     }
 }

@@ -53,7 +53,7 @@ impl Bench {
 
     /// Replaces the transaction with a rollback that came before any prepare.
     pub fn overtake(&mut self) {
-        self.transaction = self.rules.admit_rollback("t".into(), Decider::Producer, place);
+        self.transaction = self.rules.admit_rollback("t".into(), place);
     }
 
     /// Starts the stream again with its stored lanes and another policy.

@@ -70,6 +70,10 @@ impl Store for BuggyStore {
         Ok(Acquired { tenure: Arc::new(tenure), rows })
     }
 
+    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError> {
+        self.store.streams().await
+    }
+
     async fn renew(&self) -> Result<(), StoreError> {
         self.store.renew().await
     }

@@ -219,3 +219,20 @@ fn a_failed_sync_is_never_retried_into_a_success() {
         assert_eq!(Server::start(&disk.lose_power()).await.unwrap().state("before").await, shown);
     });
 }
+
+#[test]
+fn a_sector_that_cannot_be_read_is_damage_like_any_other() {
+    let disk = FakeDisk::holding(run_on_fake_time(filled()));
+    disk.spoil_sector("0000000001.log", 3000);
+    let readable = async || {
+        let (server, mut readable) = (Server::start(&disk).await.unwrap(), 0);
+        for number in 0..TRANSACTIONS {
+            readable += usize::from(server.state(&id(number)).await == Ok(state(number)));
+        }
+        server.prepare("new").await.unwrap();
+        readable
+    };
+    assert_eq!(run_on_fake_time(readable()), TRANSACTIONS - 1);
+    assert!(repair(Arc::new(disk.clone()), small_tuning()).unwrap().damage[0].file.ends_with("0000000001.log"));
+    assert!(run_on_fake_time(readable()) >= TRANSACTIONS - 3);
+}

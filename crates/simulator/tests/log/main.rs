@@ -8,7 +8,7 @@ mod space;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Call, Engine, Options, Receive, Reply, Settlement, Stream, StreamName, StreamSpec};
+use tmc_engine::{Call, Destination, Engine, Options, Receive, Reply, Settlement, Stream, StreamName, StreamSpec};
 use tmc_lifecycle::{Content, Message, Outcome, Policy, Prepare, State};
 use tmc_simulator::{FakeClock, FakeDisk, small_tuning};
 use tmc_stores::log::{LogError, LogStore};
@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 type Contents = BTreeMap<String, Vec<u8>>;
 
-/// One stream whose every topic goes to the built-in queue.
+/// One stream. Unless it is given routes, every topic goes to the built-in queue.
 struct Server {
     store: Arc<LogStore>,
     engine: Engine,
@@ -38,10 +38,18 @@ impl Server {
     }
 
     async fn start_with(disk: &FakeDisk, clock: FakeClock, policy: Policy) -> Result<Server, LogError> {
+        Server::start_routed(disk, clock, Policy { any_topic: true, ..policy }, BTreeMap::new()).await
+    }
+
+    async fn start_routed(
+        disk: &FakeDisk,
+        clock: FakeClock,
+        policy: Policy,
+        destinations: BTreeMap<String, Arc<dyn Destination>>,
+    ) -> Result<Server, LogError> {
         let store = LogStore::open_on(Arc::new(disk.clone()), small_tuning(), fastrand::u64(..))?;
         let name = StreamName { app: "default".into(), stream: "default".into() };
-        let policy = Policy { any_topic: true, ..policy };
-        let spec = StreamSpec { name, policy, destinations: BTreeMap::new(), checker: None, store: store.clone() };
+        let spec = StreamSpec { name, policy, destinations, checker: None, store: store.clone() };
         let engine = Engine::start(vec![spec], Options { clock: Arc::new(clock), ..Options::default() }).await.unwrap();
         Ok(Server { stream: engine.stream("default", "default").unwrap().clone(), store, engine })
     }

@@ -1,9 +1,9 @@
 use crate::{Server, prepare, wait};
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Call, Checker, Receive, Settlement, StreamName};
+use tmc_engine::{Call, Checker, Destination, Parcel, Receive, Report, Settlement, StreamName};
 use tmc_lifecycle::Outcome::{Commit, Rollback};
-use tmc_lifecycle::{Answer, Policy, Record, Schedule, State};
+use tmc_lifecycle::{Answer, Content, Message, Policy, Record, RouteRule, Schedule, State};
 use tmc_simulator::{FakeClock, FakeDisk, run_on_fake_time};
 
 #[test]
@@ -101,5 +101,52 @@ fn nothing_is_skipped_at_any_page_or_batch_limit() {
     }
     for body_bytes in [(1 << 20) - 1, 2 << 20, 4 << 20] {
         run_on_fake_time(all_arrive(5, body_bytes, Schedule::AtCommit));
+    }
+}
+
+/// Takes every message but those of the topic's bad transactions, which look like an outage.
+struct Picky(Report);
+
+impl Destination for Picky {
+    fn carries(&self, _: &Content, _: &Message) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn capacity(&self) -> usize {
+        32
+    }
+
+    fn send(&self, parcels: Vec<Parcel>) {
+        for parcel in parcels {
+            let report = if parcel.content().id.starts_with("bad") { self.0.clone() } else { Report::Confirmed };
+            parcel.report(report);
+        }
+    }
+}
+
+#[test]
+fn bad_messages_that_look_like_an_outage_keep_no_good_one_waiting() {
+    for (failure, bad) in
+        [(Report::unavailable("503"), 1), (Report::unavailable("503"), 20), (Report::Unclear("500".into()), 20)]
+    {
+        run_on_fake_time(async {
+            let routes = vec![RouteRule { name: "hook".into(), topic: "orders".into(), ..RouteRule::default() }];
+            let destinations = [("hook".to_owned(), Arc::new(Picky(failure)) as Arc<dyn Destination>)].into();
+            let policy = Policy { routes, ..Policy::default() };
+            let server = Server::start_routed(&FakeDisk::new(1, 1 << 30), FakeClock::start(), policy, destinations)
+                .await
+                .unwrap();
+            server
+                .stream
+                .submit((0..bad).map(|nth| Ok(Call::Prepare(prepare(&format!("bad-{nth}"), "orders", true)))).collect())
+                .await;
+            wait(120).await;
+            assert!(server.stream.overview().await.unwrap().routes[0].outage.is_some());
+            for id in ["one", "two", "three"] {
+                server.stream.call(Call::Prepare(prepare(id, "orders", true))).await.unwrap();
+                wait(1).await;
+                assert_eq!(server.state(id).await, Ok(State::Delivered));
+            }
+        });
     }
 }

@@ -104,3 +104,47 @@ fn decisions_go_on_when_something_else_takes_the_last_byte() {
         assert_eq!(server.drain("orders").await, ids);
     });
 }
+
+#[test]
+fn damage_to_what_has_expired_keeps_no_space() {
+    run_on_fake_time(async {
+        let (disk, clock) = (FakeDisk::new(1, 1 << 30), FakeClock::start());
+        let server = Server::start_with(&disk, clock, brief(20)).await.unwrap();
+        finish_many(&server, 300).await;
+        server.stop().await;
+        let mut contents = disk.contents();
+        let segment = contents.get_mut("0000000001.log").unwrap();
+        let body = segment.windows(8).position(|window| window == b"<done-1>").unwrap();
+        segment[body] ^= 1;
+        let disk = FakeDisk::holding(contents);
+        let (full, server) = (disk.used(), Server::start_with(&disk, clock, brief(20)).await.unwrap());
+        wait(60).await;
+        assert!(
+            disk.used() < full / 10 && server.store.damage().len() == 1,
+            "{} of {full} bytes are left",
+            disk.used()
+        );
+    });
+}
+
+#[test]
+fn nothing_is_sent_again_and_again_while_the_store_cannot_record_it() {
+    run_on_fake_time(async {
+        let disk = FakeDisk::new(1, 1 << 30);
+        let server = Server::start(&disk).await.unwrap();
+        server.stream.call(Call::Prepare(prepare("waiting", "orders", true))).await.unwrap();
+        server.stream.receive(Receive::new("orders".into(), "workers".into())).await.unwrap();
+        let mut received = 0;
+        for number in 0..2000 {
+            disk.leave_free(0);
+            let _ = server.decide(&number.to_string(), Rollback).await;
+            received +=
+                server.stream.receive(Receive::new("orders".into(), "workers".into())).await.map_or(0, |all| all.len());
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert!(received <= 3 && server.engine.trouble().is_some(), "it came {received} times");
+        disk.heal();
+        wait(2).await;
+        assert_eq!(server.drain("orders").await, ["waiting"]);
+    });
+}

@@ -214,6 +214,9 @@ impl Handle {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Err(self.damage(offset, "the file is cut short").into())
             }
+            Err(error) if error.raw_os_error() == Some(rustix::io::Errno::IO.raw_os_error()) => {
+                Err(self.damage(offset, "the disk cannot read it").into())
+            }
             result => self.at(result),
         }
     }

@@ -4,7 +4,7 @@ use super::Log;
 use super::entry::Entry;
 use super::error::{LogError, Result};
 use super::index::{Name, Place, PlaceKey};
-use bytes::{Buf, Bytes};
+use super::segments::ReadAhead;
 use tmc_engine::store::{Direction, Key, Loaded, Mark, Scan};
 
 /// A key that may be in the store.
@@ -47,7 +47,14 @@ impl Log {
         let (mut loaded, mut bytes) = (Vec::with_capacity(count), 0);
         for wanted in wanted.chunks(512) {
             let candidates = self.candidates(stream, wanted)?;
-            let mut places = self.find_places(&candidates.iter().map(|(_, key)| *key).collect::<Vec<_>>())?.into_iter();
+            let places = self.find_places(&candidates.iter().map(|(_, key)| *key).collect::<Vec<_>>())?;
+            let mut planned = bytes;
+            let affordable =
+                places.iter().flatten().flat_map(|place| [place.record, place.status]).take_while(|spot| {
+                    planned += spot.bytes as usize;
+                    planned <= max_bytes
+                });
+            let (ahead, mut places) = (self.segments.read_ahead(affordable.collect()), places.into_iter());
             for (group, (at, wanted)) in candidates.chunk_by(|one, other| one.0 == other.0).zip(wanted) {
                 loaded.resize(*at, Loaded::Absent);
                 if bytes > max_bytes {
@@ -56,7 +63,10 @@ impl Log {
                 let mut found = Loaded::Absent;
                 for place in places.by_ref().take(group.len()).flatten() {
                     if found == Loaded::Absent {
-                        found = self.read_transaction(&place, wanted)?;
+                        found = match self.read_transaction(&place, wanted, &ahead) {
+                            Err(LogError::Damaged(damage)) => Loaded::Damaged(self.note_damage(damage)),
+                            read => read?,
+                        };
                         bytes += (place.record.bytes + place.status.bytes) as usize;
                     }
                 }
@@ -97,30 +107,18 @@ impl Log {
         keys.iter().zip(recent).map(|(key, recent)| places.find(*key, recent)).collect()
     }
 
-    fn read_transaction(&self, place: &Place, wanted: &Wanted) -> Result<Loaded> {
-        let (mut record, mut status) = (Vec::new(), Vec::new());
-        let entries = self
-            .segments
-            .read(place.record, &mut record)
-            .and_then(|it| Ok((it, self.segments.read(place.status, &mut status)?)));
-        let (record_bytes, status_bytes) = match entries {
-            Ok((Entry::Record { birth, .. }, _)) if matches!(wanted, Wanted::Id { text, .. } if text != birth.id) => {
-                return Ok(Loaded::Absent);
+    fn read_transaction(&self, place: &Place, wanted: &Wanted, ahead: &ReadAhead) -> Result<Loaded> {
+        let bytes = |spot| ahead.get(spot).map_or_else(|| self.segments.bytes(spot), Ok);
+        let (record, status) = (bytes(place.record)?, bytes(place.status)?);
+        Ok(match (self.segments.entry(&record, place.record)?, self.segments.entry(&status, place.status)?) {
+            (Entry::Record { birth, .. }, _) if matches!(wanted, Wanted::Id { text, .. } if text != birth.id) => {
+                Loaded::Absent
             }
-            Ok((Entry::Record { birth, .. }, Entry::Status { version, .. })) => {
-                (birth.record.len(), version.status.len())
+            (Entry::Record { birth, .. }, Entry::Status { version, .. }) => {
+                Loaded::Found { record: record.slice_ref(birth.record), status: status.slice_ref(version.status) }
             }
-            Ok(_) => return Ok(Loaded::Damaged("the index leads to another kind of entry".into())),
-            Err(LogError::Damaged(damage)) => return Ok(Loaded::Damaged(self.note_damage(damage))),
-            Err(error) => return Err(error),
-        };
-        // Each is the last thing in its entry.
-        let tail = |buffer: Vec<u8>, bytes: usize| {
-            let (start, mut tail) = (buffer.len() - bytes, Bytes::from(buffer));
-            tail.advance(start);
-            tail
-        };
-        Ok(Loaded::Found { record: tail(record, record_bytes), status: tail(status, status_bytes) })
+            _ => Loaded::Damaged("the index leads to another kind of entry".into()),
+        })
     }
 
     pub(super) fn scans_need_disk(&self, stream: u32, scans: &[Scan]) -> bool {

@@ -1,10 +1,12 @@
 //! Freeing space (G11): what is still needed in the oldest segment is carried forward, and the file is deleted.
 
 use super::Log;
-use super::entry::{Entry, OwnMark};
+use super::entry::{Entry, OwnMark, Subject};
 use super::error::Result;
 use super::index::{Place, PlaceKey, worth_reclaiming};
-use super::segments::walk_ended;
+use super::segments::open_segment;
+use super::walk::{Step, Walk};
+use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use tmc_engine::store::MarkChange;
@@ -47,13 +49,25 @@ impl Log {
         Ok(true)
     }
 
+    /// Damage to an entry that is no longer needed does not keep its segment, and with it all later ones.
     fn born_in(&self, segment: u32) -> Result<Vec<PlaceKey>> {
-        let mut born = Vec::new();
-        walk_ended(&self.files, segment, |_, entry| {
-            if let Entry::Record { stream, seq, .. } = entry {
-                born.push((stream, seq));
+        let (file, (_, bytes)) = (self.segments.get(segment)?, open_segment(&self.files, segment + 1)?);
+        let (mut walk, mut born) = (Walk::new(&file, self.files.store_id, segment, bytes)?, Vec::new());
+        while let Some(step) = walk.step()? {
+            match (step.damage(&file), step) {
+                (_, Step::Intact(_, Entry::Record { stream, seq, .. })) => born.push((stream, seq)),
+                (Some(damage), Step::BadPayload(_, label, _)) => {
+                    self.note_damage(damage);
+                    born.extend(if let Subject::Record(seq) = label.subject() {
+                        Some((label.stream, seq))
+                    } else {
+                        None
+                    });
+                }
+                (Some(damage), _) => return Err(damage.into()),
+                (None, _) => {}
             }
-        })?;
+        }
         born.sort_unstable();
         Ok(born)
     }
@@ -77,7 +91,7 @@ impl Log {
         let places =
             self.needed_in(segment, slice.iter().map(|place| (place.stream, place.seq)).collect(), purge_times)?;
         let spots = places.iter().flat_map(|place| [place.record, place.status]);
-        let mut buffers = vec![Vec::new(); 2 * places.len()];
+        let mut buffers = vec![Bytes::new(); 2 * places.len()];
         let mut entries: Vec<Entry> =
             spots.zip(&mut buffers).map(|(spot, buffer)| self.segments.read(spot, buffer)).collect::<Result<_>>()?;
         for entry in &mut entries {

@@ -243,7 +243,7 @@ impl Parts {
     fn read(segments: &Segments, place: &Place) -> Result<Parts> {
         let mut parts = Parts::default();
         for spot in [place.record, place.status].into_iter().filter(|spot| spot.segment != 0) {
-            match segments.read(spot, &mut Vec::new())? {
+            match segments.read(spot, &mut Bytes::new())? {
                 Entry::Record { birth, .. } => {
                     (parts.id, parts.record) = (Some(birth.id.into()), Some(birth.record.into()))
                 }

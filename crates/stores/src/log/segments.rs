@@ -4,10 +4,13 @@ use super::entry::{Entry, Spot};
 use super::error::Result;
 use super::files::{FileKind, Files, Handle, segment_name};
 use super::walk::{Walk, bad_entry};
+use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 const OPEN_FILES: usize = 64;
+/// Reading past this much is cheaper than another call.
+const NEAR_BYTES: u32 = 1024;
 
 /// Opens a segment, and tells how long the one before it is.
 pub fn open_segment(files: &Files, number: u32) -> Result<(Handle, u32)> {
@@ -50,16 +53,48 @@ impl Segments {
         Ok(file)
     }
 
-    pub fn read<'a>(&self, spot: Spot, buffer: &'a mut Vec<u8>) -> Result<Entry<'a>> {
-        let file = self.get(spot.segment)?;
-        *buffer = vec![0; spot.bytes as usize];
-        file.read(buffer, spot.offset.into())?;
-        Ok(Entry::read(buffer, spot, self.files.store_id).ok_or_else(|| bad_entry(&file, spot))?)
+    pub fn read<'a>(&self, spot: Spot, buffer: &'a mut Bytes) -> Result<Entry<'a>> {
+        *buffer = self.bytes(spot)?;
+        self.entry(buffer, spot)
+    }
+
+    pub fn bytes(&self, spot: Spot) -> Result<Bytes> {
+        let mut bytes = vec![0; spot.bytes as usize];
+        self.get(spot.segment)?.read(&mut bytes, spot.offset.into())?;
+        Ok(bytes.into())
+    }
+
+    pub fn entry<'a>(&self, bytes: &'a [u8], spot: Spot) -> Result<Entry<'a>> {
+        Entry::read(bytes, spot, self.files.store_id)
+            .map_or_else(|| Err(bad_entry(&self.get(spot.segment)?, spot).into()), Ok)
+    }
+
+    /// Reads neighbouring entries together, as those of a backlog are. What fails is left to be read by itself.
+    pub fn read_ahead(&self, mut spots: Vec<Spot>) -> ReadAhead {
+        spots.sort_unstable();
+        let is_near = |one: &Spot, next: &Spot| one.segment == next.segment && next.offset <= one.end() + NEAR_BYTES;
+        let spans = spots
+            .chunk_by(is_near)
+            .filter(|run| run.len() > 1)
+            .map(|run| Spot { bytes: run[run.len() - 1].end() - run[0].offset, ..run[0] });
+        ReadAhead(spans.filter_map(|span| Some((span, self.bytes(span).ok()?))).collect())
     }
 
     /// An open file would keep its space.
     pub fn delete(&self, number: u32) {
         self.open.lock().remove(&number);
         self.files.discard(&segment_name(number));
+    }
+}
+
+/// Stretches of segments, in order.
+pub struct ReadAhead(Vec<(Spot, Bytes)>);
+
+impl ReadAhead {
+    pub fn get(&self, spot: Spot) -> Option<Bytes> {
+        let before = self.0.partition_point(|(span, _)| (span.segment, span.offset) <= (spot.segment, spot.offset));
+        let (span, bytes) =
+            self.0[..before].last().filter(|(span, _)| span.segment == spot.segment && spot.end() <= span.end())?;
+        Some(bytes.slice((spot.offset - span.offset) as usize..(spot.end() - span.offset) as usize))
     }
 }

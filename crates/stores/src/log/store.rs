@@ -2,10 +2,11 @@
 
 use super::error::{LogError, Result};
 use super::index::Name;
-use super::streams::Ownership;
+use super::streams::{Ownership, StreamFacts};
 use super::writer::Write;
 use super::{Disk, Folder, Log, Tuning};
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::Arc;
@@ -170,6 +171,11 @@ impl Store for LogStore {
             Ok(Acquired { tenure, rows: facts.rows.clone().into_iter().collect() })
         };
         self.log.run(acquire).await
+    }
+
+    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError> {
+        let listed = |facts: &StreamFacts| (facts.name.clone(), facts.rows.clone().into_iter().collect());
+        self.log.run(move |log| Ok(log.writer.lock().streams.by_number.values().map(listed).collect())).await
     }
 
     async fn renew(&self) -> Result<(), StoreError> {

@@ -1,10 +1,11 @@
 //! Reading a segment from start to end, whatever state it is in.
 
 use super::entry::{Entry, LABEL_BYTES, Label, Spot};
-use super::error::{Damage, Result};
+use super::error::{Damage, LogError, Result};
 use super::files::{HEADER_BYTES, Handle};
 use std::ops::Range;
 
+const SECTOR_BYTES: usize = 512;
 const READ_BYTES: u32 = 1 << 20;
 
 pub enum Step<'a> {
@@ -101,11 +102,29 @@ impl<'f> Walk<'f> {
             .map(|label| (Spot { bytes: label.entry_bytes(), ..spot }, label)))
     }
 
+    /// What the disk cannot read becomes zeros, and so fails its checksum like any other damage.
+    fn read_past_bad_sectors(&mut self) -> Result<()> {
+        let is_sound = |read| match read {
+            Err(LogError::Damaged(_)) => Ok(false),
+            other => other.map(|()| true),
+        };
+        if !is_sound(self.file.read(&mut self.buffer, self.buffer_offset.into()))? {
+            for (piece, offset) in
+                self.buffer.chunks_mut(SECTOR_BYTES).zip((u64::from(self.buffer_offset)..).step_by(SECTOR_BYTES))
+            {
+                if !is_sound(self.file.read(piece, offset))? {
+                    piece.fill(0);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn bytes(&mut self, range: Range<u32>) -> Result<&[u8]> {
         if range.start < self.buffer_offset || range.end > self.buffer_offset + self.buffer.len() as u32 {
             self.buffer.resize((range.len() as u32).max(READ_BYTES).min(self.readable - range.start) as usize, 0);
             self.buffer_offset = range.start;
-            self.file.read(&mut self.buffer, range.start.into())?;
+            self.read_past_bad_sectors()?;
         }
         Ok(&self.buffer[(range.start - self.buffer_offset) as usize..][..range.len()])
     }

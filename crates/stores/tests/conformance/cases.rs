@@ -60,6 +60,7 @@ pub async fn streams_do_not_see_each_other(mut subject: impl Subject) {
         .write(Model::default().put(1, marked).set_row(0, Some("row".into())).take_batch())
         .await
         .unwrap();
+    assert_eq!(store.streams().await.unwrap(), [(name("shop", "orders"), vec![(0, "row".into())])]);
     for other in [name("shop", "Orders"), name("bank", "orders")] {
         let other = store.acquire(&other).await.unwrap();
         assert_eq!(other.rows, []);

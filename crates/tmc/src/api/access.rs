@@ -36,7 +36,9 @@ impl Keys {
         let refusal = |detail| Error::new(Code::Unauthenticated, detail);
         let words = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let bearer = words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, key) = bearer.ok_or_else(|| refusal("this call needs the header `Authorization: Bearer KEY`"))?;
+        let (_, key) = bearer.ok_or_else(|| {
+            refusal("this call needs a key: the header `Authorization: Bearer KEY`, or `--key` for `tmc`")
+        })?;
         self.0.get(&<[u8; 32]>::from(Sha256::digest(key.trim()))).ok_or_else(|| refusal("the key is not known"))
     }
 }

@@ -20,6 +20,13 @@ impl Caller {
             let damaged = |detail| pb::Alert { kind: "damaged".into(), detail, ..Default::default() };
             status.alerts.extend(self.api.store.damage().into_iter().map(damaged));
         }
+        for (name, unfinished) in self.api.engine.stranded() {
+            if self.has_picked_no_app() || self.app().is_ok_and(|app| app == name.app) {
+                let detail = format!("transactions that wait for the stream to be configured again: {unfinished}");
+                let (kind, app, stream) = ("removed_stream".into(), Some(name.app.clone()), Some(name.stream.clone()));
+                status.alerts.push(pb::Alert { kind, detail, app, stream, route: None });
+            }
+        }
         for (of, overview) in streams.iter().zip(join_all(streams.iter().map(|of| of.overview())).await) {
             match overview {
                 Ok(overview) => {
@@ -86,6 +93,10 @@ fn alerts(of: &Stream, overview: &Overview) -> Vec<pb::Alert> {
             format!("no consumer since {}, and messages waiting: {}", text::of_time(group.active_at), group.lag);
         raise("idle_group", Some(&group.route), detail);
     }
+    // What a later group fails to read again leaves its transaction delivered.
+    for group in overview.groups.iter().filter(|group| group.dead > 0 && counts.dead == 0) {
+        raise("dead", Some(&group.route), format!("dead messages to resend or discard: {}", group.dead));
+    }
     for job in overview.jobs.iter().filter(|job| !job.has_ended()) {
         if let Some(error) = &job.error {
             raise("failing_job", None, format!("job {}: {error}", job.id));
@@ -118,7 +129,7 @@ fn route(of: &Stream, route: RouteOverview) -> pb::Route {
     let (topic, stream) = (topic.map(String::from), of.name().stream.clone());
     let outage = outage.map(|outage| pb::Outage {
         since: text::of_time(outage.since),
-        probe_at: text::of_time(outage.probe_at),
+        probe_at: text::of_time(outage.probe_at(false)),
         error: outage.error,
     });
     pb::Route { name, stream, topic, configured, paused, outage, pending, dead, in_flight }

@@ -61,6 +61,9 @@ fn words(what: &Happening) -> (&'static str, String) {
         Happening::Delivered { .. } => ("delivered", "confirmed".into()),
         Happening::Dead { .. } => ("dead", "out of attempts".into()),
         Happening::Operated { action, .. } => (action.name(), "an operator's action".into()),
+        Happening::Unmatched { .. } => {
+            ("skipped", "no route's filter takes this message, so it is sent nowhere".into())
+        }
         Happening::Omitted => ("omitted", "events left out to keep the timeline short".into()),
     }
 }
@@ -71,6 +74,7 @@ fn subject(what: &Happening) -> (Option<u16>, Option<LaneId>) {
         | Happening::Sent { message, lane }
         | Happening::Delivered { message, lane }
         | Happening::Dead { message, lane } => (Some(*message), Some(*lane)),
+        Happening::Unmatched { message } => (Some(*message), None),
         Happening::Operated { scope, .. } => (scope.message, scope.lane),
         _ => (None, None),
     }

@@ -36,7 +36,7 @@ impl Caller {
 
     pub async fn get(&self, request: pb::GetRequest) -> Result<pb::Transaction, Error> {
         let stream = self.stream(&request.stream)?;
-        Ok(views::transaction(stream, &stream.get(&request.id).await?, true))
+        views::whole(stream, &stream.get(&request.id).await?).await
     }
 
     pub async fn list(&self, request: pb::ListRequest) -> Result<pb::ListReply, Error> {
@@ -60,7 +60,7 @@ impl Caller {
 
     pub async fn get_message(&self, request: pb::GetMessageRequest) -> Result<pb::Transaction, Error> {
         let (stream, found) = self.api.engine.find_message(self.app()?, request.id.parse()?).await?;
-        Ok(views::transaction(stream, &found, true))
+        views::whole(stream, &found).await
     }
 
     pub async fn ack_message(&self, request: pb::MessageAck) -> Result<pb::TransactionSummary, Error> {

@@ -38,6 +38,17 @@ fn released_as(record: &Record, conflict: Option<Conflict>) -> Option<String> {
     (conflict == Some(Conflict::Released)).then(|| record.release_id())
 }
 
+/// All that there is to tell of one transaction.
+pub async fn whole(stream: &Stream, found: &Transaction) -> Result<pb::Transaction, Error> {
+    let mut view = transaction(stream, found, true);
+    for (shown, delivery) in
+        view.messages.iter_mut().flat_map(|message| &mut message.routes).zip(&found.status.deliveries)
+    {
+        shown.held_back_by = stream.held_back_by(found, delivery).await?;
+    }
+    Ok(view)
+}
+
 /// `full` adds the bodies and the timeline.
 pub fn transaction(stream: &Stream, transaction: &Transaction, full: bool) -> pb::Transaction {
     let Transaction { record, status } = transaction;
@@ -50,6 +61,7 @@ pub fn transaction(stream: &Stream, transaction: &Transaction, full: bool) -> pb
             attempts: delivery.attempts,
             at: text::of_time(delivery.at),
             last_error: transaction.last_error(delivery.message, delivery.lane).map(String::from),
+            held_back_by: None,
         });
     }
     pb::Transaction {

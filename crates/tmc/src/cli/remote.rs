@@ -83,13 +83,18 @@ impl Remote {
             return Ok(());
         }
         let mut streams = reply(self.operations.get_status(self.streams())).await?.streams;
+        let has_choice = streams.len() > 1 && streams.iter().all(|stream| stream.name != "default");
         streams.retain(|stream| {
             let has_topic = topic.is_some() && stream.routes.iter().any(|it| it.topic.as_deref() == topic);
             let mut names = stream.routes.iter().map(|it| &it.name).chain(stream.groups.iter().map(|it| &it.route));
             has_topic || names.any(|name| Some(name.as_str()) == route)
         });
-        if let [only] = &*streams {
-            self.stream = only.name.clone();
+        match &*streams {
+            [only] => self.stream = only.name.clone(),
+            [] if has_choice => {
+                anyhow::bail!("no stream has the topic or route {:?}", topic.or(route).unwrap_or_default())
+            }
+            _ => {}
         }
         Ok(())
     }

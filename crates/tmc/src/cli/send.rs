@@ -70,6 +70,8 @@ impl SendArgs {
         }
         remote.infer_stream(Some(&self.topic), None).await?;
         let id = self.id.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+        // To gRPC an empty id is none, and an unset shell variable would then make each retry a new message.
+        tmc_lifecycle::limits::name("--id", &id)?;
         let transaction = Some(pb::NewTransaction {
             id: id.clone(),
             business_key: self.business_key,

@@ -186,8 +186,7 @@ async fn id_of_business_key(remote: &mut Remote, key: &str) -> anyhow::Result<St
 }
 
 impl Whole {
-    /// Finds the transaction first, so that a mistyped id does nothing: the server would remember a rollback of it.
-    /// With `deed`, it then asks whether to go ahead.
+    /// Finds the transaction and, with `deed`, asks whether to go ahead.
     async fn request(self, remote: &mut Remote, deed: Option<&str>) -> anyhow::Result<pb::ActionRequest> {
         let pb::Transaction { stream, id, state, .. } = self.which.find(remote).await?;
         if let Some(deed) = deed {

@@ -105,7 +105,8 @@ fn message(it: &pb::StoredMessage) -> String {
         return head;
     }
     let row = |it: &pb::Delivery| {
-        [it.route.clone(), it.state.clone(), it.attempts.to_string(), it.at.clone(), or_dash(&it.last_error)]
+        let state = it.held_back_by.as_ref().map_or(it.state.clone(), |id| format!("held back by {id}"));
+        [it.route.clone(), state, it.attempts.to_string(), it.at.clone(), or_dash(&it.last_error)]
     };
     format!("{head}\n\n{}", table(&["ROUTE", "STATE", "ATTEMPTS", "AT", "LAST ERROR"], it.routes.iter().map(row)))
 }

@@ -163,6 +163,10 @@ impl ConfigCommand {
         for StreamConfig { name, policy, .. } in &config.streams {
             match policy.any_topic {
                 true => writeln!(out, "stream {name}: every topic goes to the built-in queue")?,
+                false if policy.routes.is_empty() => {
+                    let route = r#"routes = [{ topic = "…", destination = "queue" }]"#;
+                    writeln!(out, "stream {name}: no routes, so it refuses every message; add `{route}`")?;
+                }
                 false => writeln!(out, "stream {name}: {}", counted(policy.routes.len(), "route"))?,
             }
         }

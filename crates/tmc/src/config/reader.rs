@@ -158,8 +158,8 @@ impl<'a> Value<'a> {
     pub fn secret(&self) -> Option<Secret> {
         const FORMS: &str = "{ env = \"NAME\" } or { file = \"PATH\" }";
         let text = match self.value {
-            DeValue::String(text) if text.split_once("${").is_some_and(|(_, rest)| rest.contains('}')) => {
-                self.refuse(format!("`${{…}}` is not expanded; give the whole value as {FORMS}"))
+            DeValue::String(text) if names_a_variable(text) => {
+                self.refuse(format!("`$…` is not expanded; give the whole value as {FORMS}"))
             }
             DeValue::String(text) => Some(text.to_string()),
             DeValue::Table(_) => match &self.entries()[..] {
@@ -255,4 +255,12 @@ impl Drop for Table<'_> {
 pub fn closest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let scored = known.map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase()), name));
     scored.filter(|&(score, _)| score > 0.82).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// `${NAME}` anywhere, or `$NAME` alone.
+fn names_a_variable(text: &str) -> bool {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_')
+    };
+    text.strip_prefix('$').is_some_and(is_name) || text.split_once("${").is_some_and(|(_, rest)| rest.contains('}'))
 }

@@ -142,7 +142,9 @@ async fn a_direct_send_answers_with_the_confirmation_and_stores_nothing() {
     assert_eq!((&failed["code"], &failed["outcome"]), (&json!("not_confirmed"), &json!("unknown")));
     tmc.post("/v1/direct", json!({"topic": "direct", "body": "c", "delay": "1s"})).await.refused(400, "invalid_field");
     tmc.post("/v1/direct", json!({"topic": "other", "body": "d"})).await.refused(404, "unknown_topic");
-    assert_eq!(bodies(&hook), [r#"{"a":1}"#, "b"]);
+    hook.react(|_| Reaction::status(422));
+    tmc.post("/v1/direct", json!({"topic": "direct", "body": "e"})).await.refused(400, "refused");
+    assert_eq!(bodies(&hook), [r#"{"a":1}"#, "b", "e"]);
     assert!(tmc.listed("").await.is_empty());
     tmc.post("/v1/direct", json!({"topic": "t", "body": "queued"})).await.ok();
     assert_eq!(tmc.consume("g", 1).await, ["queued"]);
@@ -176,4 +178,26 @@ async fn a_removed_route_keeps_its_backlog_for_a_route_of_the_same_name() {
     new.inbox.first_arrivals(2).await;
     tmc.reaches("a", "delivered").await;
     assert!(tmc.alerts().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_message_that_no_filter_takes_says_so() {
+    let (_server, tmc) =
+        start(&stream(&[r#"routes = [{ topic = "t", destination = "queue", tags = "paid" }]"#], &[])).await;
+    tmc.publish(one("a")).await;
+    assert_eq!(each(&tmc.reaches("a", "delivered").await["timeline"], "event"), ["prepared", "committed", "skipped"]);
+    tmc.post("/v1/direct", json!({"topic": "t", "body": "b"})).await.refused(404, "unknown_topic");
+}
+
+#[tokio::test]
+async fn a_stream_that_left_the_configuration_raises_an_alert_and_keeps_its_messages() {
+    let config = format!("[apps.default.streams.orders]\n{TO_QUEUE}");
+    let (mut server, tmc) = start(&config).await;
+    tmc.post("/v1/streams/orders/transactions", with(one("a"), json!({"commit": true}))).await.expect(201);
+    server.configure("");
+    server.crash_and_restart().await;
+    assert_eq!(find(&tmc.get("/v1/status").await.ok()["alerts"], "kind", "removed_stream")["stream"], "orders");
+    server.configure(&config);
+    server.crash_and_restart().await;
+    assert_eq!(tmc.consume("g", 1).await, ["a"]);
 }

@@ -96,3 +96,30 @@ async fn deleting_something_unfinished_needs_force() {
     let status = tmc.get(&format!("{STREAM}/status")).await.ok();
     assert_eq!([&status["streams"][0]["counts"]["committed"], &status["streams"][0]["groups"][0]["lag"]], [0, 0]);
 }
+
+#[tokio::test]
+async fn an_operators_rollback_of_a_mistyped_id_is_refused() {
+    let (_server, tmc) = start("").await;
+    tmc.act_with("typo", "rollback", json!({"by": "on-call"})).await.refused(404, "unknown_transaction");
+    assert!(tmc.listed("").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_later_groups_dead_message_is_alerted_listed_explained_and_resent() {
+    let (_server, tmc) = start(&stream(&["retry = { attempts = 1 }", TO_QUEUE], &[])).await;
+    for id in ["first", "second"] {
+        tmc.publish(with(one(id), json!({"order_key": "k"}))).await;
+    }
+    assert_eq!(tmc.consume("early", 2).await, ["first", "second"]);
+    let received = tmc.in_group("late", "receive", json!({})).await.ok();
+    tmc.in_group("late", "nack", json!({"receipts": each(&received["messages"], "receipt")})).await.ok();
+
+    assert_eq!(find(&tmc.get("/v1/status").await.ok()["alerts"], "kind", "dead")["route"], "t/queue/late");
+    let listed = tmc.get(&format!("{TRANSACTIONS}?state=dead&route=t/queue/late")).await.ok();
+    assert_eq!(each(&listed["transactions"], "id"), ["first"]);
+    let second = tmc.reaches("second", "delivered").await;
+    assert_eq!(find(&second["messages"][0]["routes"], "route", "t/queue/late")["held_back_by"], "first");
+    tmc.post(&format!("{STREAM}/jobs"), json!({"task": "resend", "topic": "typo"})).await.refused(404, "unknown_topic");
+    tmc.post(&format!("{STREAM}/jobs"), json!({"task": "resend"})).await;
+    assert_eq!(tmc.consume("late", 2).await, ["first", "second"]);
+}
