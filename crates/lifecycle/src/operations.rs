@@ -128,14 +128,16 @@ impl Rules {
         }
         let rereading = old.rereading && old.state == Dead;
         status.start_over(at, Delivery { rereading, ..Delivery::new(old.message, old.lane, Pending, now) });
-        // It goes to the end of its queue topic, where every group meets it again.
         for at in status.of_message(old.message).rev() {
             if self.is_group_of(&status.deliveries[at], old) {
                 let of_group = status.deliveries.remove(at);
                 status.remember_arrival(&of_group);
             }
         }
-        self.close_queued(status, old.message, now);
+        if let Some(offset) = old.offset.filter(|offset| self.lanes.feeds(old.lane) == Some(offset.queue)) {
+            self.requeue(transaction, old, offset, now);
+        }
+        self.close_queued(&mut transaction.status, old.message, now);
     }
 
     fn is_group_of(&self, delivery: &Delivery, queued: &Delivery) -> bool {

@@ -36,6 +36,19 @@ impl Rules {
         true
     }
 
+    /// Has every group read a message again. It keeps its offset, so that a group that is behind still meets its key's
+    /// messages in order.
+    pub(crate) fn requeue(&self, transaction: &mut Transaction, queued: &Delivery, offset: Offset, now: Time) {
+        let Some(at) = transaction.status.position(queued.message, queued.lane) else { return };
+        let delivery = &mut transaction.status.deliveries[at];
+        (delivery.state, delivery.offset) = (Queued, Some(offset));
+        for &group in self.lanes.groups_of(offset.queue) {
+            if self.lanes.group(group).is_some_and(|group| group.cursor > offset.number) {
+                self.enroll(transaction, queued.message, group, offset, now);
+            }
+        }
+    }
+
     pub(crate) fn enroll(
         &self,
         transaction: &mut Transaction,

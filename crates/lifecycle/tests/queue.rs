@@ -79,7 +79,7 @@ fn a_filter_or_a_deletion_lets_a_message_finish() {
 }
 
 #[test]
-fn a_dead_message_is_resent_to_its_group_and_a_delivered_one_to_the_end_of_the_topic() {
+fn a_dead_message_is_resent_to_its_group_and_a_delivered_one_to_all_under_its_old_offset() {
     let mut bench = queued(&["good", "bad"]);
     ack(&mut bench, "good");
     bench.attempt("orders/queue/bad", Attempt::Refused { error: "nack".into(), delay: None });
@@ -88,10 +88,9 @@ fn a_dead_message_is_resent_to_its_group_and_a_delivered_one_to_the_end_of_the_t
     assert_eq!((ack(&mut bench, "bad"), offset(&bench).number), (State::Delivered, 0));
 
     bench.apply(operate(Action::Resend));
-    bench.apply(Command::Append { message: 0, lane: bench.lane("orders/queue") });
     assert_eq!(
         (ack(&mut bench, "bad"), ack(&mut bench, "good"), offset(&bench).number),
-        (State::Committed, State::Delivered, 1)
+        (State::Committed, State::Delivered, 0)
     );
 }
 

@@ -145,7 +145,16 @@ impl Banks {
         block_in_place(|| broker.restart());
 
         let is_settled = |counts: serde_json::Value| counts.as_object().unwrap().values().all(|count| count == 0);
-        eventually("TMC has nothing unfinished", async || is_settled(self.counts().await)).await;
+        let mut shown = String::new();
+        eventually("TMC has nothing unfinished", async || {
+            let outage =
+                self.tmc.http.get("/v1/status").await.ok()["streams"][0]["routes"][0]["outage"]["error"].to_string();
+            if std::mem::replace(&mut shown, outage) != shown {
+                println!("the route's outage: {shown}");
+            }
+            is_settled(self.counts().await)
+        })
+        .await;
         let debits = self.from.transfers().await;
         eventually("every debit is credited", async || self.to.transfers().await.len() >= debits.len()).await;
         assert!(self.to.transfers().await == debits, "the credits are not the debits");

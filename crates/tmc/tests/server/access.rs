@@ -22,7 +22,8 @@ async fn calls_need_a_known_key_and_probes_do_not() {
     for caller in [nobody.clone(), nobody.with_key("wrong-key"), nobody.with_header("authorization", "shop-key-1")] {
         let reply = caller.post(TRANSACTIONS, one("a")).await;
         assert_eq!(reply.headers["www-authenticate"], "Bearer");
-        assert!(!reply.refused(401, "unauthenticated").contains("-key"));
+        let detail = reply.refused(401, "unauthenticated");
+        assert!(!detail.contains("wrong-key") && !detail.contains("shop-key"));
         caller.get("/metrics").await.refused(401, "unauthenticated");
     }
     for path in ["/healthz", "/readyz", "/openapi.json"] {
