@@ -351,4 +351,6 @@ impl File for FakeFile {
     }
 
     fn forget_cached(&self) {}
+
+    fn expect_read(&self, _: u64, _: u64) {}
 }

@@ -64,6 +64,10 @@ impl RabbitMq {
         }
         let options = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
         self.channel().await.queue_declare(name.into(), options, table).await.unwrap();
+        // RabbitMQ 3.10 saves its list of quorum queues lazily, and a kill in the first second loses the queue for good.
+        if arguments.contains(&("x-queue-type", "quorum")) {
+            self.control(&["eval", "lists:foreach(fun dets:sync/1, dets:all())."]);
+        }
     }
 
     /// A durable topic exchange, bound to each `(pattern, queue)`.

@@ -62,7 +62,7 @@ impl Unwritten {
     }
 
     /// The number of the batch that is forming.
-    fn number(&self) -> u64 {
+    pub fn number(&self) -> u64 {
         self.written + 1 + u64::from(self.writing.is_some())
     }
 

@@ -42,6 +42,8 @@ pub struct Consumers {
     /// The next messages of the topic while the group is behind, and the offset where they end.
     pub unread: Option<(Window, u64)>,
     active_at: Time,
+    /// The batch that stores the group. No consumer is answered before that, or a crash could undo its joining.
+    joined_in: u64,
 }
 
 fn earlier(slot: &mut Option<Time>, time: Time) {
@@ -58,6 +60,7 @@ impl StreamState {
         if self.rules.lanes.iter().len() > lanes_before {
             self.meet_new_lanes();
             self.unwritten.hurry();
+            self.couriers[lane].consumers.joined_in = self.unwritten.number();
         }
         let consumers = &mut self.couriers.activate(lane).consumers;
         consumers.active_at = now;
@@ -93,6 +96,10 @@ impl StreamState {
     pub(super) fn serve_group(&mut self, lane: LaneId, now: Time, reads: &mut Reads) -> Time {
         if self.stopping || !self.rules.lanes.is_live(lane) {
             self.answer_empty(lane, Time::MAX);
+            return Time::MAX;
+        }
+        if !self.unwritten.is_durable(self.couriers[lane].consumers.joined_in) {
+            self.couriers.wake_when_written(lane);
             return Time::MAX;
         }
         let leases_left = self.end_expired_leases(lane, now, reads);

@@ -150,3 +150,13 @@ fn bad_messages_that_look_like_an_outage_keep_no_good_one_waiting() {
         });
     }
 }
+
+#[test]
+fn a_group_that_has_answered_a_receive_outlasts_a_crash() {
+    run_on_fake_time(async {
+        let disk = FakeDisk::new(1, 1 << 30);
+        Server::start(&disk).await.unwrap().drain("orders").await;
+        let server = Server::start(&disk.lose_power()).await.unwrap();
+        assert_eq!(server.stream.overview().await.unwrap().groups.len(), 1);
+    });
+}

@@ -37,6 +37,8 @@ pub trait File: Send + Sync {
     fn allocate(&self, size: u64) -> io::Result<()>;
     /// Advises the system that it need not cache this file.
     fn forget_cached(&self);
+    /// Advises the system to start reading this range.
+    fn expect_read(&self, offset: u64, bytes: u64);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -168,6 +170,14 @@ impl File for fs::File {
 
     fn allocate(&self, size: u64) -> io::Result<()> {
         Ok(rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, size)?)
+    }
+
+    fn expect_read(&self, offset: u64, bytes: u64) {
+        // One call reads no more than the device's read-ahead.
+        #[cfg(target_os = "linux")]
+        for offset in (offset..offset + bytes).step_by(128 << 10) {
+            let _ = rustix::fs::fadvise(self, offset, std::num::NonZero::new(128 << 10), rustix::fs::Advice::WillNeed);
+        }
     }
 
     fn forget_cached(&self) {

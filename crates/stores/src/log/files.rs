@@ -245,6 +245,10 @@ impl Handle {
         self.at(self.file.allocate(size))
     }
 
+    pub fn expect_read(&self, offset: u64, bytes: u64) {
+        self.file.expect_read(offset, bytes);
+    }
+
     pub fn forget_cached(&self) {
         self.file.forget_cached();
     }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 const OPEN_FILES: usize = 64;
 /// Reading past this much is cheaper than another call.
 const NEAR_BYTES: u32 = 1024;
+const BACKLOG_BYTES: u64 = 128 << 10;
 
 /// Opens a segment, and tells how long the one before it is.
 pub fn open_segment(files: &Files, number: u32) -> Result<(Handle, u32)> {
@@ -77,7 +78,15 @@ impl Segments {
             .chunk_by(is_near)
             .filter(|run| run.len() > 1)
             .map(|run| Spot { bytes: run[run.len() - 1].end() - run[0].offset, ..run[0] });
-        ReadAhead(spans.filter_map(|span| Some((span, self.bytes(span).ok()?))).collect())
+        let spans: Vec<_> = spans.filter_map(|span| Some((span, self.bytes(span).ok()?))).collect();
+        // So much in a row is a backlog, and its next page can come from the disk while this one is sent.
+        let bytes: u64 = spans.iter().map(|(span, _)| u64::from(span.bytes)).sum();
+        if let Some((last, _)) = spans.last().filter(|_| bytes >= BACKLOG_BYTES)
+            && let Ok(file) = self.get(last.segment)
+        {
+            file.expect_read(last.end().into(), 6 * bytes.min(1 << 20));
+        }
+        ReadAhead(spans)
     }
 
     /// An open file would keep its space.

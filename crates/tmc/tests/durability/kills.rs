@@ -131,7 +131,7 @@ async fn kills_under_load_lose_nothing_that_was_acknowledged() {
     let (max_transaction_time, retention) = (Duration::from_secs(1), Duration::from_secs(3 * 24 * 3600));
     let promises = Promises { max_transaction_time, retention, routes_of: |_| vec![ROUTE], without_faults: false };
     let history = Arc::new(History::new(promises, || SystemClock.now()));
-    let mut server = Server::start(crate::TMC, CONFIG).await;
+    let mut server = Server::start(std::env::var("TMC").unwrap_or(crate::TMC.into()), CONFIG).await;
     let (sdk, stop) = (Client::new(&server.address()).unwrap(), CancellationToken::new());
     let client = TransactionsClient::new(Channel::from_shared(server.url()).unwrap().connect_lazy());
     let seen = history.clone();
