@@ -119,16 +119,19 @@ pub(super) fn check_order(stories: &BTreeMap<String, Story>, promises: &Promises
             lines.entry((key, route)).or_default().push((arrived.is_none(), arrived, id, at, story));
         }
     }
-    for line in lines.values_mut() {
+    for ((_, route), line) in &mut lines {
         line.sort_by_key(|(is_missing, arrived, _, at, _)| (*is_missing, *arrived, *at));
-        let (mut latest_begun, mut furthest) = (None, BTreeMap::new());
+        let (mut latest_begun, mut furthest) = (None::<(Moment, &String)>, BTreeMap::new());
         for &(is_missing, _, id, at, story) in line.iter() {
-            let overtaken = story.prepare_acknowledged().is_some_and(|acknowledged| Some(acknowledged) < latest_begun);
+            let overtaken = story
+                .prepare_acknowledged()
+                .is_some_and(|acknowledged| latest_begun.is_some_and(|(began, _)| acknowledged < began));
             if overtaken || furthest.get(id).is_some_and(|furthest| at < *furthest) {
-                findings.add(8, id, "a later message of its key arrived first");
+                let later = latest_begun.map_or(id, |(_, later)| later);
+                findings.add(8, id, &format!("on {route}, a message of {later:?} arrived before its message {at}"));
             }
             if !is_missing {
-                latest_begun = latest_begun.max(story.prepare_began());
+                latest_begun = latest_begun.max(story.prepare_began().map(|began| (began, id)));
                 furthest.insert(id, at);
             }
         }

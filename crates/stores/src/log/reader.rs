@@ -129,7 +129,7 @@ impl Log {
     pub(super) fn scan(&self, stream: u32, scans: &[Scan]) -> Result<Vec<Vec<Mark>>> {
         let index = self.index.read();
         let (recent, older): (Vec<_>, _) =
-            (scans.iter().map(|scan| index.active.marks(stream, scan)).collect(), index.older.clone());
+            (scans.iter().map(|scan| index.active.newest_marks(stream, scan)).collect(), index.older.clone());
         drop(index);
         scans.iter().zip(recent).map(|(scan, recent)| older.marks(stream, scan, recent, self.files.store_id)).collect()
     }

@@ -122,16 +122,23 @@ impl Memtable {
         if direction == Direction::Ascending { matching.collect() } else { matching.rev().collect() }
     }
 
-    /// As far as the scan can need: its limit of present marks, with the removals among them.
-    pub fn marks(&self, stream: u32, scan: &Scan) -> Vec<MarkItem> {
-        let (first, last) = (scan.range.start(), scan.range.end());
-        let Some(list) = self.lists.get(&(stream, first.list)).filter(|_| first <= last) else { return Vec::new() };
+    /// All that it says of a scan's range, removals included.
+    pub fn marks<'a>(&'a self, stream: u32, scan: &Scan) -> impl Iterator<Item = MarkItem> + use<'a> {
+        let (first, last, direction) = (*scan.range.start(), *scan.range.end(), scan.direction);
+        let list = self.lists.get(&(stream, first.list)).filter(|_| first <= last);
+        let marks =
+            list.into_iter().flat_map(move |list| list.range(within_list(&first)..=within_list(&last), direction));
+        marks.map(move |(at, presence)| MarkItem::new(stream, first.list, at, presence, self.usage.segment))
+    }
+
+    /// As far as the scan can need, if this is the newest index. A newer one could remove any number of them.
+    pub fn newest_marks(&self, stream: u32, scan: &Scan) -> Vec<MarkItem> {
         let mut present = 0;
-        let needed = list.range(within_list(first)..=within_list(last), scan.direction).take_while(|(_, presence)| {
-            present += usize::from(*presence != Presence::Removed);
+        let is_needed = |mark: &MarkItem| {
+            present += usize::from(mark.is_present(0));
             present <= scan.limit
-        });
-        needed.map(|(at, presence)| MarkItem::new(stream, first.list, at, presence, self.usage.segment)).collect()
+        };
+        self.marks(stream, scan).take_while(is_needed).collect()
     }
 
     pub fn all_places(&self) -> impl Iterator<Item = Place> {

@@ -95,7 +95,7 @@ impl Older {
         let (hash, keys) = (list_hash(store_id, stream, scan.range.start().list), MarkItem::keys(stream, &scan.range));
         let holding = self.runs.iter().filter(|run| run.may_hold(hash));
         let mut sources: Vec<_> = holding.map(|run| run.marks.range(&run.file, keys.clone(), scan.direction)).collect();
-        sources.extend(self.frozen.iter().map(|frozen| listed(frozen.marks(stream, scan))));
+        sources.extend(self.frozen.iter().map(|frozen| Box::new(frozen.marks(stream, scan).map(Ok)) as Source<_>));
         sources.push(listed(recent));
         let present = merge(sources, scan.direction)
             .filter(|item| item.as_ref().map_or(true, |item| item.is_present(self.first)));
@@ -163,5 +163,30 @@ impl Places<'_> {
             }
         }
         Ok(newest.filter(|place| place.record.segment >= self.older.first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::entry::{Entry, OwnMark, Spot, Version};
+    use tmc_engine::store::MarkChange;
+
+    fn change(index: &mut Index, seq: u64, change: MarkChange) {
+        let marks = vec![OwnMark { list: 0, position: 0, item: 0, change }].into();
+        let version = Version { carried: false, expiry: None, marks, status: &[] };
+        index.active.apply(Spot::default(), &Entry::Status { stream: 0, seq, version });
+    }
+
+    #[test]
+    fn a_scan_reads_on_in_a_frozen_index_past_marks_that_were_removed_later() {
+        let mut index = Index { active: Memtable::new(0, 1), older: Arc::default() };
+        (1..=4).for_each(|seq| change(&mut index, seq, MarkChange::Added));
+        index.freeze(0);
+        (1..=2).for_each(|seq| change(&mut index, seq, MarkChange::Removed));
+        change(&mut index, 5, MarkChange::Added);
+        let scan = Scan { range: Mark::range(0, 0..=0), direction: Direction::Ascending, limit: 2 };
+        let found = index.older.marks(0, &scan, index.active.newest_marks(0, &scan), 0).unwrap();
+        assert!(found.iter().map(|mark| mark.seq).eq([3, 4]));
     }
 }
