@@ -145,14 +145,16 @@ impl StreamState {
             let (Some(slot), unwritten) = (self.cache.slot(seq), &mut self.unwritten) else { continue };
             slot.touched = false;
             unwritten.forming.seqs.push(seq);
-            let is_decided_now = slot.decided_in == unwritten.number() && slot.transaction.status.decision.is_some();
+            let was_commanded = slot.decided_in == unwritten.number();
+            let is_decided_now = was_commanded && slot.transaction.status.decision.is_some();
             if let Some(key) = KeyHash::of(&slot.transaction).filter(|_| is_decided_now) {
                 unwritten.forming.decided.entry(key).and_modify(|first| *first = seq.min(*first)).or_insert(seq);
             }
             let before = (!is_new).then(|| &unwritten.marks_before[marks_before]);
             for (mark, change) in encoder.push(&slot.transaction, before, &mut unwritten.batch) {
-                if *change != MarkChange::Kept {
-                    self.follow(mark, *change == MarkChange::Added);
+                // An ack and a resend in one pass can leave a mark as it was, although its window gave it away.
+                if *change != MarkChange::Kept || was_commanded {
+                    self.follow(mark, *change);
                 }
             }
         }
@@ -163,10 +165,10 @@ impl StreamState {
         }
     }
 
-    fn follow(&mut self, mark: &Mark, added: bool) {
-        let list = List::of(mark);
+    fn follow(&mut self, mark: &Mark, change: MarkChange) {
+        let (list, is_present) = (List::of(mark), change != MarkChange::Removed);
         if let Some(count) = self.header.count_of(list, |lane| self.rules.lanes.change(lane)) {
-            *count = if added { *count + 1 } else { count.saturating_sub(1) };
+            *count = (*count + u64::from(change == MarkChange::Added)).saturating_sub(u64::from(!is_present));
         }
         let window = match list {
             List::State(State::Prepared) => Some(&mut self.doubts),
@@ -176,14 +178,14 @@ impl StreamState {
             List::State(_) | List::Conflicts | List::Dead(_) | List::Queue(_) => None,
             List::Key(key) => {
                 let line = Line::at(key, mark.position);
-                if !added {
+                if !is_present {
                     self.couriers.unblock(line);
                 }
                 self.lines.window(line)
             }
         };
         match window {
-            Some(window) if added => window.insert(*mark),
+            Some(window) if is_present => window.insert(*mark),
             Some(window) => window.remove(mark),
             None => {}
         }

@@ -59,7 +59,9 @@ async fn drain(world: &World, site: usize, stream: &Stream) -> Result<(), Error>
             return Ok(());
         }
     }
-    world.complain(format!("{} did not drain: {:?}", world.sites[site].name, stream.overview().await?));
+    let stuck = list(stream, Query { state: Some(State::Committed), ..Query::default() }).await?;
+    let stuck = Vec::from_iter(stuck.iter().map(|it| (it.record.seq, &it.record.content.order_key, &it.status)));
+    world.complain(format!("{} did not drain: {stuck:?}\n{:?}", world.sites[site].name, stream.overview().await?));
     Ok(())
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tmc_engine::{Call, Checker, Destination, Parcel, Receive, Report, Settlement, StreamName};
 use tmc_lifecycle::Outcome::{Commit, Rollback};
-use tmc_lifecycle::{Answer, Content, Message, Policy, Record, RouteRule, Schedule, State};
+use tmc_lifecycle::{Action, Actor, Answer, Content, Message, Policy, Record, RouteRule, Schedule, State};
 use tmc_simulator::{FakeClock, FakeDisk, run_on_fake_time};
 
 #[test]
@@ -158,5 +158,20 @@ fn a_group_that_has_answered_a_receive_outlasts_a_crash() {
         Server::start(&disk).await.unwrap().drain("orders").await;
         let server = Server::start(&disk.lose_power()).await.unwrap();
         assert_eq!(server.stream.overview().await.unwrap().groups.len(), 1);
+    });
+}
+
+#[test]
+fn a_resend_in_the_same_pass_as_the_ack_is_delivered() {
+    run_on_fake_time(async {
+        let server = Server::start(&FakeDisk::new(1, 1 << 30)).await.unwrap();
+        server.stream.call(Call::Prepare(prepare("twice", "orders", true))).await.unwrap();
+        let receipt =
+            server.stream.receive(Receive::new("orders".into(), "workers".into())).await.unwrap()[0].receipt();
+        let actor = Box::new(Actor { name: "on-call".into(), reason: None });
+        let resend = Call::Operate { id: "twice".into(), action: Action::Resend, actor, target: Box::default() };
+        let ack = server.stream.settle("orders", "workers", vec![receipt], Settlement::Ack, false);
+        assert!(server.stream.call(resend).await.unwrap().changed && ack.await.is_ok());
+        assert_eq!(server.drain("orders").await, ["twice"]);
     });
 }
