@@ -139,8 +139,10 @@ async fn compare_lists(world: &World, stream: &Stream, kept: &[Transaction]) -> 
                 && (query.since.unwrap_or(Time::ZERO)..query.until.unwrap_or(Time::MAX)).contains(&record.prepared_at)
         };
         let may_be_listed: BTreeSet<u64> = kept.iter().filter(matches).map(|it| it.record.seq).collect();
-        let mut must_be_listed =
-            kept.iter().filter(matches).filter(|it| !it.status.has_expired(stream.policy().retention, world.now()));
+        let mut must_be_listed = kept
+            .iter()
+            .filter(matches)
+            .filter(|it| it.status.finished_at.is_none_or(|at| at + stream.policy().retention > world.now()));
         let is_in_order = listed.is_sorted_by(|one, next| one != next && (one < next) == query.oldest_first);
         if !is_in_order
             || !listed.iter().all(|seq| may_be_listed.contains(seq))
