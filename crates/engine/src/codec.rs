@@ -1,13 +1,13 @@
 //! The stored form of records, statuses and rows: a version byte, then postcard. See `docs/storage.md`.
 
 use crate::marks;
-use crate::store::{Batch, Birth, Change, Expiry, Loaded, Mark, MarkChange};
+use crate::store::{Batch, Birth, Change, Expiry, Legend, Loaded, Mark, MarkChange, Span};
 use bytes::Bytes;
 use itertools::{EitherOrBoth, Itertools};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
-use tmc_lifecycle::{Code, Error, Transaction};
+use tmc_lifecycle::{Code, Error, Record, Transaction};
 
 const VERSION: u8 = 1;
 
@@ -79,7 +79,24 @@ impl Encoder {
             Birth { id: &record.content.id, business_key: record.content.business_key.as_deref(), record: &self.record }
         });
         let expiry = status.expires_from().map(|from| Expiry { from, record_bytes: record.content.size() as u32 });
-        batch.push(Change { seq: record.seq, birth, status: &self.status, expiry, marks: &self.changes });
+        let (topic, body) = birth.and_then(|_| first_message_spans(record)).unwrap_or_default();
+        let (prepared_at, messages) = (record.prepared_at, record.content.messages.len() as u16);
+        let legend = Legend { state: status.state(), prepared_at, messages, topic, body };
+        batch.push(Change { seq: record.seq, birth, status: &self.status, expiry, legend, marks: &self.changes });
         &self.changes
     }
+}
+
+/// Measures what the encoding puts before the first message's topic and body.
+fn first_message_spans(Record { seq, nonce, prepared_at, content }: &Record) -> Option<(Span, Span)> {
+    let first = content.messages.first()?;
+    let keys = (&content.id, &content.business_key, &content.order_key, &content.origin, &content.fence);
+    let before = (VERSION, seq, nonce, prepared_at, keys, content.messages.len(), first.topic.len());
+    let topic = Span { start: size_of_encoded(&before)?, bytes: first.topic.len() as u32 };
+    let start = topic.start + topic.bytes + size_of_encoded(&first.body.len())?;
+    Some((topic, Span { start, bytes: first.body.len() as u32 }))
+}
+
+fn size_of_encoded(value: &impl Serialize) -> Option<u32> {
+    postcard::experimental::serialized_size(value).ok().map(|bytes| bytes as u32)
 }

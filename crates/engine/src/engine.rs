@@ -74,7 +74,8 @@ impl Engine {
     }
 
     async fn find_stranded(&mut self, store: &dyn Store) -> Result<(), Error> {
-        for (stream, rows) in store.streams().await.map_err(read_failed)? {
+        for stream in store.streams().await.map_err(read_failed)? {
+            let rows = store.rows(&stream).await.map_err(read_failed)?;
             let Counts { prepared, in_doubt, committed, dead, conflicts } = Rows::decode(rows)?.header.counts;
             let unfinished = prepared + in_doubt + committed + dead + conflicts;
             if unfinished > 0 && self.stream(&stream.app, &stream.stream).is_err() {
@@ -149,7 +150,7 @@ impl Engine {
 
 async fn keep_renewing(store: Arc<dyn Store>, trouble: Arc<Mutex<Option<String>>>) {
     loop {
-        let renewed = store.renew().await;
+        let renewed = store.check().await;
         *trouble.lock() = renewed.err().map(|error| error.to_string());
         tokio::time::sleep(RENEW_EVERY).await;
     }

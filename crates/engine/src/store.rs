@@ -6,13 +6,14 @@
 //!   are marks, so a backlog of any size is read back a page at a time.
 //! - **Rows**: a few small values, all loaded when the stream is acquired.
 
+use crate::Roster;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
-use tmc_lifecycle::Time;
+use tmc_lifecycle::{State, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StreamName {
@@ -34,6 +35,10 @@ pub enum StoreError {
     /// After this, a write may or may not have landed. Acquiring the stream again settles which.
     #[error("{0}")]
     Failed(String),
+    /// Nothing was written, and trying again cannot help until a person acts: a wrong password, an unsafe setting,
+    /// missing tables or a newer format.
+    #[error("{0}")]
+    Unusable(String),
 }
 
 #[async_trait]
@@ -42,11 +47,19 @@ pub trait Store: Send + Sync {
     /// tenure can land any more.
     async fn acquire(&self, name: &StreamName) -> Result<Acquired, StoreError>;
 
-    /// Every stream that the store holds, with its rows.
-    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError>;
+    /// Every stream that the store holds.
+    async fn streams(&self) -> Result<Vec<StreamName>, StoreError>;
 
-    /// Extends the lease on all streams held. An error means that the store cannot take writes.
-    async fn renew(&self) -> Result<(), StoreError>;
+    /// A stream's rows in the order of their keys, without taking it. A stream that is not stored has none.
+    async fn rows(&self, name: &StreamName) -> Result<Vec<(u64, Bytes)>, StoreError>;
+
+    /// Makes the store ready if it is not. An error means that it cannot take writes.
+    async fn check(&self) -> Result<(), StoreError>;
+
+    /// Where the nodes that share the store meet. `None` for a store that only one process can open.
+    fn roster(&self) -> Option<&dyn Roster> {
+        None
+    }
 }
 
 pub struct Acquired {
@@ -74,7 +87,7 @@ pub trait Tenure: Send + Sync {
     /// Allows the store to forget transactions whose [`Expiry::from`] is at or before `until`.
     async fn purge(&self, until: Time) -> Result<(), StoreError>;
 
-    /// Gives the stream up, so that another node need not wait for the lease.
+    /// Ends the tenure and its background work. No later write of it lands.
     async fn release(&self);
 
     /// False when space is so short that it should be kept for finishing the transactions there are.
@@ -160,8 +173,33 @@ pub struct Change<'a> {
     pub birth: Option<Birth<'a>>,
     pub status: &'a [u8],
     pub expiry: Option<Expiry>,
+    pub legend: Legend,
     /// Every mark that the transaction has now, and those that it lost.
     pub marks: &'a [(Mark, MarkChange)],
+}
+
+/// What a store may show to people who read it without TMC. The engine never asks for it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Legend {
+    pub state: State,
+    pub prepared_at: Time,
+    pub messages: u16,
+    /// Where the first message's topic and body lie in the record. Given with the first version only.
+    pub topic: Span,
+    pub body: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub start: u32,
+    pub bytes: u32,
+}
+
+impl Default for Legend {
+    fn default() -> Legend {
+        let (prepared_at, messages, topic, body) = Default::default();
+        Legend { state: State::Prepared, prepared_at, messages, topic, body }
+    }
 }
 
 /// A finished transaction, which may be purged.
@@ -199,6 +237,7 @@ struct Packed {
     record: Range<usize>,
     status: Range<usize>,
     expiry: Option<Expiry>,
+    legend: Legend,
     marks: Range<usize>,
 }
 
@@ -231,6 +270,7 @@ impl Batch {
             record: pack(&mut self.bytes, change.birth.map_or(&[], |birth| birth.record)),
             status: pack(&mut self.bytes, change.status),
             expiry: change.expiry,
+            legend: change.legend,
             marks: pack(&mut self.marks, change.marks),
         });
     }
@@ -245,6 +285,7 @@ impl Batch {
             }),
             status: &self.bytes[packed.status.clone()],
             expiry: packed.expiry,
+            legend: packed.legend,
             marks: &self.marks[packed.marks.clone()],
         })
     }

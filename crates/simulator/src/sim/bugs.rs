@@ -70,12 +70,16 @@ impl Store for BuggyStore {
         Ok(Acquired { tenure: Arc::new(tenure), rows })
     }
 
-    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError> {
+    async fn streams(&self) -> Result<Vec<StreamName>, StoreError> {
         self.store.streams().await
     }
 
-    async fn renew(&self) -> Result<(), StoreError> {
-        self.store.renew().await
+    async fn rows(&self, name: &StreamName) -> Result<Vec<(u64, Bytes)>, StoreError> {
+        self.store.rows(name).await
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        self.store.check().await
     }
 }
 

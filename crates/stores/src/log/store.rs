@@ -173,12 +173,19 @@ impl Store for LogStore {
         self.log.run(acquire).await
     }
 
-    async fn streams(&self) -> Result<Vec<(StreamName, Vec<(u64, Bytes)>)>, StoreError> {
-        let listed = |facts: &StreamFacts| (facts.name.clone(), facts.rows.clone().into_iter().collect());
-        self.log.run(move |log| Ok(log.writer.lock().streams.by_number.values().map(listed).collect())).await
+    async fn streams(&self) -> Result<Vec<StreamName>, StoreError> {
+        self.log.run(|log| Ok(log.writer.lock().streams.by_number.values().map(|it| it.name.clone()).collect())).await
     }
 
-    async fn renew(&self) -> Result<(), StoreError> {
+    async fn rows(&self, name: &StreamName) -> Result<Vec<(u64, Bytes)>, StoreError> {
+        let name = name.clone();
+        let rows = move |facts: &StreamFacts| (facts.name == name).then(|| facts.rows.clone().into_iter().collect());
+        self.log
+            .run(move |log| Ok(log.writer.lock().streams.by_number.values().find_map(rows).unwrap_or_default()))
+            .await
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
         Ok(self.log.check_running()?)
     }
 }

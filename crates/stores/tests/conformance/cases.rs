@@ -60,7 +60,9 @@ pub async fn streams_do_not_see_each_other(mut subject: impl Subject) {
         .write(Model::default().put(1, marked).set_row(0, Some("row".into())).take_batch())
         .await
         .unwrap();
-    assert_eq!(store.streams().await.unwrap(), [(name("shop", "orders"), vec![(0, "row".into())])]);
+    assert_eq!(store.streams().await.unwrap(), [name("shop", "orders")]);
+    assert_eq!(store.rows(&name("shop", "orders")).await.unwrap(), [(0, "row".into())]);
+    assert_eq!(store.rows(&name("shop", "Orders")).await.unwrap(), []);
     for other in [name("shop", "Orders"), name("bank", "orders")] {
         let other = store.acquire(&other).await.unwrap();
         assert_eq!(other.rows, []);

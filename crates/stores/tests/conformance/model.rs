@@ -60,6 +60,7 @@ impl Model {
             }),
             status: &kept.status,
             expiry: kept.expires_from.map(|from| Expiry { from, record_bytes: kept.record.len() as u32 }),
+            legend: Default::default(),
             marks: &had.union(&kept.marks).map(change).collect::<Vec<_>>(),
         });
         self

@@ -1,0 +1,1 @@
+//! One small interface to the PostgreSQL, MySQL and Oracle drivers.
