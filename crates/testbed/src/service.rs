@@ -24,6 +24,12 @@ impl Service {
         Service { name, ports, is_ready, sandbox: Mutex::new(Sandbox::new(name)) }
     }
 
+    /// Lines for the service's own configuration file. They count from its next start.
+    pub(crate) fn with_settings(self, settings: &str) -> Service {
+        std::fs::write(self.file("extra.conf"), format!("{settings}\n")).unwrap();
+        self
+    }
+
     pub(crate) fn started(self) -> Service {
         self.restart();
         self
