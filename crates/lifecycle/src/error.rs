@@ -1,4 +1,5 @@
 use crate::State;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What a front end needs to choose a status for an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +82,21 @@ impl Code {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// By name, so that nodes of different releases agree.
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Code {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Code, D::Error> {
+        let name = String::deserialize(input)?;
+        Ok(Code::ALL.iter().copied().find(|code| code.name() == name).unwrap_or(Code::OutcomeUnknown))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{detail} ({})", code.name())]
 pub struct Error {
     pub code: Code,

@@ -18,11 +18,26 @@ pub struct FilterText {
 }
 
 /// The default takes everything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "FilterText", into = "FilterText")]
 pub struct Filter {
     text: FilterText,
     tags: Option<Vec<String>>,
     test: Option<Test>,
+}
+
+impl TryFrom<FilterText> for Filter {
+    type Error = Error;
+
+    fn try_from(text: FilterText) -> Result<Filter, Error> {
+        Filter::parse(text)
+    }
+}
+
+impl From<Filter> for FilterText {
+    fn from(filter: Filter) -> FilterText {
+        filter.text
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 use crate::policy::doubled;
 use crate::timeline::shortened;
 use crate::{Retry, Time};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
@@ -11,7 +12,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const UNCLEAR_STREAK: u32 = 5;
 const ALERT_AFTER: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outage {
     pub since: Time,
     pub error: String,
@@ -24,7 +25,7 @@ pub struct Outage {
     hold_until: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Probes {
     next_at: Time,
     sent: u32,

@@ -90,7 +90,7 @@ impl Content {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Prepare {
     pub content: Content,
     pub check_after: Option<Duration>,
@@ -127,7 +127,7 @@ impl Record {
 }
 
 /// Written as 32 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId {
     pub nonce: u64,
     pub seq: u64,
