@@ -8,8 +8,9 @@ use tonic_prost_build::Config;
 const FILES: [&str; 3] = ["tmc/v1/transactions.proto", "tmc/v1/queue.proto", "tmc/v1/operations.proto"];
 
 /// Written as JSON, with the messages that they hold.
-const REPLIES: [&str; 11] = [
+const REPLIES: [&str; 12] = [
     "BatchReply",
+    "Cluster",
     "DirectReply",
     "GroupList",
     "JobList",

@@ -1,7 +1,10 @@
 //! The calls that start or change transactions.
 
 use crate::Stream;
-use crate::mailbox::{Load, Work};
+use crate::cluster::Party;
+use crate::mailbox::{Load, Mailbox};
+use crate::stream::answer_of;
+use serde::{Deserialize, Serialize};
 use std::future::Future;
 use std::sync::Arc;
 use tmc_lifecycle::{
@@ -10,7 +13,7 @@ use tmc_lifecycle::{
 };
 use tokio::sync::oneshot;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Call {
     Prepare(Prepare),
     /// With `by`, the decision is an operator's.
@@ -33,7 +36,7 @@ pub enum Call {
 }
 
 /// Narrows an operator's action to one message, or one route or group.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Target {
     pub message: Option<MessageId>,
     pub route: Option<String>,
@@ -42,7 +45,8 @@ pub struct Target {
 /// A transaction as a call left it.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    pub record: Arc<Record>,
+    /// From another node, it has only the id and the number of messages.
+    pub(crate) record: Arc<Record>,
     pub state: State,
     pub conflict: Option<Conflict>,
     /// Whether this call stored the transaction.
@@ -58,6 +62,32 @@ impl Summary {
         let Transaction { record, status } = transaction;
         Summary { record: record.clone(), state: status.state(), conflict: status.conflict, created, changed }
     }
+
+    pub fn id(&self) -> &str {
+        &self.record.content.id
+    }
+
+    pub fn message_ids(&self) -> impl Iterator<Item = MessageId> {
+        (0..self.record.content.messages.len() as u16).map(|index| self.record.message_id(index))
+    }
+
+    /// The id of the transaction that releasing this one's conflict makes.
+    pub fn release_id(&self) -> String {
+        self.record.release_id()
+    }
+}
+
+/// The replies to one submission.
+pub(crate) struct Replies {
+    count: usize,
+    answer: oneshot::Receiver<Vec<Reply>>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Replies {
+    pub(crate) async fn after(self, posted: Result<(), Error>) -> Vec<Reply> {
+        answer_of(posted, self.answer, self.mailbox).await.unwrap_or_else(|error| vec![Err(error); self.count])
+    }
 }
 
 impl Stream {
@@ -67,9 +97,22 @@ impl Stream {
 
     /// Queues the calls at once, so that they apply in the order submitted, and gives one reply for each when all are
     /// durable. Each succeeds or fails by itself; a call that a front end could not translate passes through as its
-    /// error. Dropping the future cancels nothing.
-    pub fn submit(&self, mut calls: Vec<Result<Call, Error>>) -> impl Future<Output = Vec<Reply>> + Send + use<> {
-        let (load, now, count) = (self.shared.mailbox.load(), self.shared.clock.now(), calls.len());
+    /// error. Dropping the future cancels only calls that are still waiting for the stream to have an owner.
+    pub fn submit(&self, calls: Vec<Result<Call, Error>>) -> impl Future<Output = Vec<Reply>> + Send + use<> {
+        let ((party, replies), mailbox) = (self.gather(calls), &self.shared.mailbox);
+        replies.after(match &self.shared.seat {
+            Some(seat) => seat.lobby.admit(party, mailbox),
+            None => {
+                let (work, bytes) = party.into_work();
+                mailbox.post(work, bytes)
+            }
+        })
+    }
+
+    /// Turns each call that cannot be admitted into its error.
+    pub(crate) fn gather(&self, mut calls: Vec<Result<Call, Error>>) -> (Party, Replies) {
+        let (mailbox, now, count) = (self.shared.mailbox.clone(), self.shared.clock.now(), calls.len());
+        let load = self.shared.seat.iter().map(|seat| seat.lobby.load()).fold(mailbox.load(), Load::max);
         let mut weight = 0;
         for slot in &mut calls {
             let Ok(call) = slot else { continue };
@@ -89,10 +132,8 @@ impl Stream {
                 *slot = Err(error);
             }
         }
-        let (reply, replies) = oneshot::channel();
-        let work = Work::Calls { calls: calls.into_iter(), replies: Vec::with_capacity(count), reply };
-        let answer = self.request(work, weight, replies);
-        async move { answer.await.unwrap_or_else(|error| vec![Err(error); count]) }
+        let (reply, answer) = oneshot::channel();
+        (Party { calls, bytes: weight, reply }, Replies { count, answer, mailbox })
     }
 
     /// Refuses a topic with no route, and a message that one of its routes could never carry (G10).

@@ -25,6 +25,11 @@ pub struct AttachedChecker {
 
 impl Stream {
     pub fn attach_checker(&self, checker: Arc<dyn Checker>) -> AttachedChecker {
+        self.shared.producers.change(|producers| producers.push(checker.clone()));
+        self.add_to_rotation(checker)
+    }
+
+    pub(crate) fn add_to_rotation(&self, checker: Arc<dyn Checker>) -> AttachedChecker {
         self.shared.checkers.lock().push(checker.clone());
         self.shared.mailbox.nudge();
         AttachedChecker { shared: self.shared.clone(), checker }
@@ -33,6 +38,8 @@ impl Stream {
 
 impl Drop for AttachedChecker {
     fn drop(&mut self) {
-        self.shared.checkers.lock().retain(|other| !Arc::ptr_eq(other, &self.checker));
+        let is_other = |other: &Arc<dyn Checker>| !Arc::ptr_eq(other, &self.checker);
+        self.shared.checkers.lock().retain(is_other);
+        self.shared.producers.change(|producers| producers.retain(is_other));
     }
 }

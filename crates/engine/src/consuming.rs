@@ -1,15 +1,19 @@
 //! The calls of the built-in queue's consumers.
 
 use crate::Stream;
-use crate::mailbox::Work;
+use crate::cluster::{Leases, questions};
+use crate::mailbox::{STOPPING, Work};
 use crate::state::Waiter;
+use crate::stream::answer_of;
+use futures_util::future::Either;
+use serde::{Deserialize, Serialize};
 use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_lifecycle::{Code, Error, Filter, Message, MessageId, Record, limits};
+use tmc_lifecycle::{Code, Error, Filter, Message, MessageId, Record, Time, limits};
 use tokio::sync::oneshot;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receive {
     pub topic: String,
     pub group: String,
@@ -40,6 +44,7 @@ impl Receive {
 
 #[derive(Clone, Debug)]
 pub struct Received {
+    /// From another node, the transaction's other messages may be left empty.
     pub record: Arc<Record>,
     pub index: u16,
     /// 1 for the first.
@@ -62,7 +67,7 @@ impl Received {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Settlement {
     Ack,
     /// Spends an attempt. The message returns after `delay`, or else by the retry policy.
@@ -78,10 +83,22 @@ impl Stream {
     /// Leases up to `max` messages, waiting up to `wait` for the first. Dropping the future gives up the wait.
     pub async fn receive(&self, receive: Receive) -> Result<Vec<Received>, Error> {
         receive.validate()?;
+        let leases = self.ask(questions::Receive { until: self.shared.clock.now() + receive.wait, receive });
+        Ok(match &self.shared.seat {
+            Some(seat) => seat.source.me.stopping.run_until_cancelled(leases).await.transpose()?.unwrap_or_default().0,
+            None => leases.await?.0,
+        })
+    }
+
+    pub(crate) async fn receive_here(&self, receive: Receive, until: Time) -> Result<Leases, Error> {
         let (reply, answer) = oneshot::channel();
-        let until = self.shared.clock.now() + receive.wait;
         let waiter = Waiter { max: receive.max, visibility: receive.visibility, until, reply };
-        self.request(Work::Receive(Box::new(receive), waiter), 0, answer).await?
+        self.request(Work::Receive(Box::new(receive), waiter), 0, answer).await?.map(Leases)
+    }
+
+    /// For messages that were leased and never reached a consumer, so that they spend no attempt.
+    pub fn give_back(&self, Receive { topic, group, .. }: &Receive, messages: &[Received]) {
+        drop(self.settle(topic, group, messages.iter().map(Received::receipt).collect(), Settlement::Release, true));
     }
 
     /// Queues the settlement at once, and gives the receipts that no longer hold a message when it is durable.
@@ -105,14 +122,42 @@ impl Stream {
                     Err(_) => stale.push(receipt),
                 }
             }
-            let (reply, answer) = oneshot::channel();
-            let (topic, group, weight) = (topic.into(), group.into(), stale.iter().map(String::len).sum());
-            self.request(
-                Work::Settle { topic, group, receipts: parsed.into_iter(), settlement, patient, stale, reply },
-                weight,
-                answer,
-            )
+            let settle =
+                questions::Settle { group: (topic.into(), group.into()), receipts: parsed, settlement, patient };
+            let again = self.shared.seat.as_ref().map(|_| settle.clone());
+            let (posted, answer) = self.post_settlement(settle);
+            let settled = match (&posted, again) {
+                (Err(Error { code: Code::Unavailable, .. }), Some(settle)) => {
+                    let (stream, failed) = (self.clone(), |_| Err(Error::new(Code::OutcomeUnknown, STOPPING)));
+                    let asking = tokio::spawn(async move { stream.ask(settle).await });
+                    Either::Left(async move { asking.await.unwrap_or_else(failed) })
+                }
+                _ => Either::Right(answer_of(posted, answer, self.shared.mailbox.clone())),
+            };
+            (settled, stale)
         });
-        async move { answer?.await }
+        async move {
+            let (settled, mut stale) = answer?;
+            stale.extend(settled.await?);
+            Ok(stale)
+        }
+    }
+
+    fn post_settlement(&self, settle: questions::Settle) -> (Result<(), Error>, oneshot::Receiver<Vec<String>>) {
+        let questions::Settle { group: (topic, group), receipts, settlement, patient } = settle;
+        let ((reply, answer), receipts) = (oneshot::channel(), receipts.into_iter());
+        let work = Work::Settle { topic, group, receipts, settlement, patient, stale: Vec::new(), reply };
+        (self.shared.mailbox.post(work, 0), answer)
+    }
+
+    pub(crate) async fn settle_here(
+        &self,
+        group: (String, String),
+        receipts: Vec<MessageId>,
+        settlement: Settlement,
+        patient: bool,
+    ) -> Result<Vec<String>, Error> {
+        let (posted, answer) = self.post_settlement(questions::Settle { group, receipts, settlement, patient });
+        answer_of(posted, answer, self.shared.mailbox.clone()).await
     }
 }

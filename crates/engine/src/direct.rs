@@ -1,11 +1,13 @@
 //! Sending straight to a topic's routes, with no storing and no retries.
 
+use crate::cluster::questions;
 use crate::mailbox::Load;
 use crate::{Call, Parcel, Report, Stream};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tmc_lifecycle::{Code, Content, Error, LaneKind, Message, MessageId, Prepare, Record, RouteRule, Schedule};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DirectSent {
     pub id: MessageId,
     /// The routes that took the message. Each has confirmed it.
@@ -15,6 +17,10 @@ pub struct DirectSent {
 impl Stream {
     /// A route to the built-in queue confirms by storing, since that is what the queue is.
     pub async fn send_direct(&self, message: Message) -> Result<DirectSent, Error> {
+        self.ask(questions::SendDirect { message }).await
+    }
+
+    pub(crate) async fn send_direct_here(&self, message: Message) -> Result<DirectSent, Error> {
         let _permit = self.shared.direct_sends.try_acquire().map_err(|_| Load::refusal())?;
         if message.schedule != Schedule::AtCommit {
             return Err(Error::new(Code::InvalidField, "a direct send is not stored, so it cannot be delayed"));
@@ -36,11 +42,12 @@ impl Stream {
         if let Some((route, _)) = routes.iter().find(|(route, _)| self.is_paused(route)) {
             return Err(Error::new(Code::Unavailable, format!("an operator has paused the route {route:?}")));
         }
-        let record = if routes.iter().any(|(_, destination)| destination.is_none()) {
-            self.call(Call::Prepare(prepare)).await?.record
-        } else {
-            Arc::new(Record { seq: 0, nonce, prepared_at: now, content: prepare.content })
-        };
+        let mut record = Record { seq: 0, nonce, prepared_at: now, content: prepare.content.clone() };
+        if routes.iter().any(|(_, destination)| destination.is_none()) {
+            let stored = self.call(Call::Prepare(prepare)).await?.record;
+            record = Record { content: record.content, ..*stored };
+        }
+        let record = Arc::new(record);
 
         let mut reports = Vec::new();
         for (route, destination) in &routes {

@@ -1,16 +1,23 @@
-use crate::rows::Rows;
+use crate::cluster::{self, Duty, Keeper, Me, Seat, Source};
 use crate::runner::Runner;
 use crate::state::Budget;
-use crate::stream::read_failed;
-use crate::{Checker, Clock, Counts, Destination, Store, Stream, StreamName, SystemClock};
+use crate::store::StoreError;
+use crate::{
+    Checker, Clock, Connection, Destination, Membership, NodeId, SourceView, Store, Stream, StreamName, SystemClock,
+};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_lifecycle::{Code, Error, MessageId, Policy, Transaction};
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-const RENEW_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const SETTLE_WITHIN: Duration = Duration::from_secs(5);
+const STOP_WITHIN: Duration = Duration::from_secs(10);
+/// How long a node that has left goes on telling its peers to call elsewhere.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub struct StreamSpec {
     pub name: StreamName,
@@ -18,77 +25,130 @@ pub struct StreamSpec {
     /// By route name, for each route that does not go to the built-in queue.
     pub destinations: BTreeMap<String, Arc<dyn Destination>>,
     pub checker: Option<Arc<dyn Checker>>,
+    /// Streams with the same one have the same store.
+    pub data_source: String,
     pub store: Arc<dyn Store>,
 }
 
 pub struct Options {
     pub clock: Arc<dyn Clock>,
-    /// Message ids and receipts come from this, so it must differ on every start.
+    /// Message ids, receipts and the node's id come from this, so it must differ on every start.
     pub seed: u64,
     /// For unfinished transactions, shared by all streams.
     pub cache_bytes: usize,
     /// How much of each list of due work is kept in memory.
     pub window: usize,
+    /// Needed for a store that has a roster.
+    pub membership: Option<Membership>,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { clock: Arc::new(SystemClock), seed: fastrand::u64(..), cache_bytes: 64 << 20, window: 4096 }
+        let (clock, seed) = (Arc::new(SystemClock), fastrand::u64(..));
+        Options { clock, seed, cache_bytes: 64 << 20, window: 4096, membership: None }
     }
 }
 
 /// All streams of one process. Dropping it without [`Engine::stop`] is like a crash.
+#[derive(Default)]
 pub struct Engine {
     apps: BTreeMap<String, BTreeMap<String, Stream>>,
     runners: Mutex<JoinSet<()>>,
-    _helpers: JoinSet<()>,
+    helpers: JoinSet<()>,
+    /// Of each store that only this process opens.
     store_troubles: Vec<Arc<Mutex<Option<String>>>>,
-    stranded: Vec<(StreamName, u64)>,
+    sources: Vec<(Arc<Source>, Vec<Stream>)>,
+    keepers: Mutex<JoinSet<Keeper>>,
+    retired_keepers: Mutex<Vec<Keeper>>,
 }
 
 impl Engine {
-    /// Returns when every stream takes calls.
+    /// Returns when every stream takes calls. On a shared store they may have to wait for an owner.
     pub async fn start(specs: Vec<StreamSpec>, options: Options) -> Result<Engine, Error> {
         let (mut random, budget) = (fastrand::Rng::with_seed(options.seed), Arc::new(Budget::new(options.cache_bytes)));
-        let (mut runners, mut helpers) = (JoinSet::new(), JoinSet::new());
-        let (mut apps, mut stores, mut store_troubles) = (BTreeMap::<_, BTreeMap<_, _>>::new(), Vec::new(), Vec::new());
-        for spec in specs {
-            let (name, store) = (spec.name.clone(), spec.store.clone());
-            if !stores.iter().any(|known| Arc::ptr_eq(known, &store)) {
-                let trouble = Arc::default();
-                helpers.spawn(keep_renewing(store.clone(), Arc::clone(&trouble)));
-                store_troubles.push(trouble);
-                stores.push(store.clone());
+        let me = options.membership.clone().map(|membership| Me::new(NodeId(random.u64(1..1 << 63)), membership));
+        let (mut engine, mut by_source) = (Engine::default(), BTreeMap::<_, Vec<_>>::new());
+        specs.into_iter().for_each(|spec| by_source.entry(spec.data_source.clone()).or_default().push(spec));
+        for (name, specs) in by_source {
+            let store = specs[0].store.clone();
+            let source = match (store.roster(), &me) {
+                (None, _) => None,
+                (Some(_), Some(me)) => Some(Source::new(name, store.clone(), me.clone(), options.clock.clone())),
+                (Some(_), None) => return Err(Error::new(Code::Unavailable, "a shared store needs a node's address")),
+            };
+            let stream = |spec| Stream::new(spec, source.clone(), &options, budget.clone(), random.fork());
+            let streams = Vec::from_iter(specs.into_iter().map(stream));
+            match source {
+                Some(source) => engine.start_shared(source, &streams),
+                None => engine.start_alone(store, &streams).await?,
             }
-            let stream = Stream::new(spec, &options, budget.clone(), random.fork());
-            runners.spawn(Runner::acquire(stream.shared.clone(), store).await?.run());
-            helpers.spawn(stream.clone().run_jobs());
-            apps.entry(name.app).or_default().insert(name.stream, stream);
-        }
-        let mut engine =
-            Engine { apps, runners: Mutex::new(runners), _helpers: helpers, store_troubles, stranded: Vec::new() };
-        for store in stores {
-            engine.find_stranded(&*store).await?;
+            for stream in streams {
+                engine.helpers.spawn(stream.clone().run_jobs());
+                let StreamName { app, stream: name } = stream.name().clone();
+                engine.apps.entry(app).or_default().insert(name, stream);
+            }
         }
         Ok(engine)
     }
 
-    async fn find_stranded(&mut self, store: &dyn Store) -> Result<(), Error> {
-        for stream in store.streams().await.map_err(read_failed)? {
-            let rows = store.rows(&stream).await.map_err(read_failed)?;
-            let Counts { prepared, in_doubt, committed, dead, conflicts } = Rows::decode(rows)?.header.counts;
-            let unfinished = prepared + in_doubt + committed + dead + conflicts;
-            if unfinished > 0 && self.stream(&stream.app, &stream.stream).is_err() {
-                tracing::warn!(%stream, unfinished, "a stream is not in the configuration, so its transactions wait until it is");
-                self.stranded.push((stream, unfinished));
-            }
+    async fn start_alone(&mut self, store: Arc<dyn Store>, streams: &[Stream]) -> Result<(), Error> {
+        let trouble = Arc::default();
+        self.helpers.spawn(keep_checking(store.clone(), Arc::clone(&trouble)));
+        self.store_troubles.push(trouble);
+        for stream in streams {
+            let runner = Runner::acquire(stream.shared.clone(), store.clone()).await;
+            self.runners.get_mut().spawn(runner.map_err(|error| cannot_start(stream, error))?.run());
         }
         Ok(())
     }
 
-    /// The streams that are stored but not configured, with how many unfinished transactions each has.
-    pub fn stranded(&self) -> &[(StreamName, u64)] {
-        &self.stranded
+    fn start_shared(&mut self, source: Arc<Source>, streams: &[Stream]) {
+        for stream in streams {
+            let (owning, following) = (stream.clone(), stream.clone());
+            self.runners.get_mut().spawn(async move {
+                let Some(seat) = &owning.shared.seat else { return };
+                owning.keep_seat(seat).await;
+            });
+            self.helpers.spawn(async move {
+                let Some(seat) = &following.shared.seat else { return };
+                tokio::join!(following.tend_lobby(seat), following.lend_checkers(seat), following.learn_lanes(seat));
+            });
+        }
+        self.keepers.get_mut().spawn(Keeper::new(source.clone(), streams.into()).run());
+        self.sources.push((source, streams.into()));
+    }
+
+    fn seats(&self) -> impl Iterator<Item = (&Stream, &Seat)> {
+        self.sources.iter().flat_map(|(_, streams)| cluster::seats(streams))
+    }
+
+    /// Gives the streams on shared stores a few seconds to find owners, and fails if one needs a person first.
+    pub async fn settle(&self) -> Result<(), Error> {
+        let is_settled = |(stream, seat): (&Stream, &Seat)| {
+            stream.is_served_here() || matches!(seat.duty(), Duty::Follow(_)) || seat.why_hopeless().is_some()
+        };
+        wait_until(SETTLE_WITHIN, || self.seats().all(is_settled)).await;
+        let mut names = BTreeMap::new();
+        for (source, _) in &self.sources {
+            let name = source.view().name;
+            if let Some(other) = source.secret().and_then(|secret| names.insert(secret, name.clone())) {
+                let why = format!("the data sources {other:?} and {name:?} are one database; keep only one of them");
+                return Err(Error::new(Code::Unavailable, why));
+            }
+        }
+        self.seats().try_for_each(|(stream, seat)| seat.fault().map_or(Ok(()), |why| Err(cannot_start(stream, why))))
+    }
+
+    /// The shared data sources.
+    pub fn sources(&self) -> Vec<SourceView> {
+        self.sources.iter().map(|(source, _)| source.view()).collect()
+    }
+
+    /// Answers another node for as long as it stays connected.
+    pub async fn host(&self, connection: impl Connection) {
+        if let Err(error) = cluster::host(connection, &self.sources).await {
+            tracing::debug!(%error, "a node's connection has ended");
+        }
     }
 
     pub fn all_streams(&self) -> impl Iterator<Item = &Stream> {
@@ -134,24 +194,66 @@ impl Engine {
         Err(failure)
     }
 
-    /// Why the engine is not ready, if it is not.
+    /// Why the engine is not ready, if it is not. A shared store that is down counts only if no other works, since
+    /// every node would be taken out of service for it.
     pub fn trouble(&self) -> Option<String> {
-        let of_store = self.store_troubles.iter().find_map(|trouble| trouble.lock().clone());
-        of_store.or_else(|| self.all_streams().find_map(|stream| stream.shared.mailbox.why_closed()))
+        let of_own_store = self.store_troubles.iter().find_map(|trouble| trouble.lock().clone());
+        let alone = || self.all_streams().filter(|stream| stream.shared.seat.is_none());
+        let of_shared: Option<Vec<StoreError>> = self.sources.iter().map(|(source, _)| source.trouble()).collect();
+        let is_leaving = self.sources.first().is_some_and(|(source, _)| source.me.leaving.is_cancelled());
+        of_own_store
+            .or_else(|| alone().find_map(|stream| stream.shared.mailbox.term().err()))
+            .or_else(|| is_leaving.then(|| crate::mailbox::STOPPING.into()))
+            .or_else(|| Some(of_shared.filter(|_| alone().next().is_none())?.first()?.to_string()))
     }
 
-    /// Turns new calls away, answers the others, waits a few seconds for sends that are on their way, and stores all.
+    /// Gives this node's streams to others, if there are any. Calls are taken throughout and afterwards.
+    pub async fn hand_over(&self) {
+        for (source, _) in &self.sources {
+            source.me.leaving.cancel();
+            source.ring();
+        }
+        let is_done =
+            |(_, seat): (_, &Seat)| seat.source.has_said_goodbye() && !matches!(seat.duty(), Duty::HandOver(_));
+        wait_until(SETTLE_WITHIN, || self.seats().all(is_done)).await;
+    }
+
+    /// For each stream that this node still runs: turns new calls away, answers the others, waits a few seconds for
+    /// sends that are on their way, and stores all.
     pub async fn stop(&self) {
+        self.hand_over().await;
         self.all_streams().for_each(|stream| stream.shared.mailbox.stop());
-        let runners = std::mem::take(&mut *self.runners.lock());
-        runners.join_all().await;
+        let (runners, keepers) = (std::mem::take(&mut *self.runners.lock()), std::mem::take(&mut *self.keepers.lock()));
+        let Some(me) = self.sources.first().map(|(source, _)| &source.me) else {
+            runners.join_all().await;
+            return;
+        };
+        me.stopping.cancel();
+        let _ = timeout(STOP_WITHIN, runners.join_all()).await;
+        me.left.cancel();
+        let keepers = keepers.join_all().await;
+        *self.retired_keepers.lock() = keepers;
+        wait_until(LINGER, || me.guests.is_empty()).await;
     }
 }
 
-async fn keep_renewing(store: Arc<dyn Store>, trouble: Arc<Mutex<Option<String>>>) {
+fn cannot_start(stream: &Stream, why: impl std::fmt::Display) -> Error {
+    Error::new(Code::Unavailable, format!("the stream {} cannot start: {why}", stream.name()))
+}
+
+async fn wait_until(limit: Duration, holds: impl Fn() -> bool) {
+    let _ = timeout(limit, async {
+        while !holds() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+async fn keep_checking(store: Arc<dyn Store>, trouble: Arc<Mutex<Option<String>>>) {
     loop {
-        let renewed = store.check().await;
-        *trouble.lock() = renewed.err().map(|error| error.to_string());
-        tokio::time::sleep(RENEW_EVERY).await;
+        let checked = store.check().await;
+        *trouble.lock() = checked.err().map(|error| error.to_string());
+        sleep(CHECK_EVERY).await;
     }
 }

@@ -1,5 +1,6 @@
 //! Operators' work on many transactions. A job is paced, stores its progress, and goes on after a restart.
 
+use crate::cluster::questions;
 use crate::mailbox::Work;
 use crate::marks::List;
 use crate::{Query, Stream};
@@ -121,15 +122,27 @@ impl Stream {
         {
             return Err(Error::new(Code::InvalidField, "a replay needs `since`, and it must be before `until`"));
         }
+        self.ask(questions::StartJob { request }).await
+    }
+
+    pub(crate) async fn start_job_here(&self, request: JobRequest) -> Result<Job, Error> {
         self.control(|state, now| state.start_job(request, now)).await
     }
 
     pub async fn job(&self, id: u32) -> Result<Job, Error> {
+        self.ask(questions::GetJob { id }).await
+    }
+
+    pub(crate) async fn job_here(&self, id: u32) -> Result<Job, Error> {
         self.control(move |state, _| state.jobs.get(id).cloned()).await
     }
 
     /// Pauses, resumes or cancels a job. One that has ended stays as it is.
     pub async fn steer_job(&self, id: u32, to: JobState) -> Result<Job, Error> {
+        self.ask(questions::SteerJob { id, to }).await
+    }
+
+    pub(crate) async fn steer_job_here(&self, id: u32, to: JobState) -> Result<Job, Error> {
         let job = self.change_job(id, move |job| job.state = if job.has_ended() { job.state } else { to }).await?;
         self.shared.job_bell.notify_one();
         Ok(job)
@@ -148,11 +161,11 @@ impl Stream {
                     last = job.id;
                     self.step(job).await
                 }
-                Ok(None) => {
+                Err(_) if self.is_served_here() => tokio::time::Instant::now() + AFTER_ERROR,
+                Ok(None) | Err(_) => {
                     self.shared.job_bell.notified().await;
                     continue;
                 }
-                Err(_) => tokio::time::Instant::now() + AFTER_ERROR,
             };
             tokio::time::sleep_until(rest).await;
         }

@@ -6,6 +6,7 @@
 mod calls;
 mod checker;
 mod clock;
+mod cluster;
 mod codec;
 mod consuming;
 mod destination;
@@ -17,17 +18,21 @@ mod mailbox;
 mod marks;
 mod overview;
 mod query;
-mod roster;
+mod relocation;
 mod rows;
 mod runner;
 mod salvage;
 mod state;
 pub mod store;
 mod stream;
+mod watched;
 
 pub use calls::{Call, Reply, Summary, Target};
 pub use checker::{AttachedChecker, Checker};
 pub use clock::{Clock, SystemClock};
+pub use cluster::{
+    Census, Connection, Member, Membership, Network, Node, NodeId, NodeState, NodeView, Roster, SourceView, Unreachable,
+};
 pub use codec::decode_transaction;
 pub use consuming::{Receive, Received, Settlement};
 pub use destination::{Destination, Parcel, Report};
@@ -37,7 +42,7 @@ pub use handover::step_aside_after;
 pub use jobs::{Job, JobRequest, JobState, Task};
 pub use overview::{Counts, GroupOverview, Overview, RouteOverview, Totals};
 pub use query::{Page, Query};
-pub use roster::{Census, Member, Node, NodeId, Roster};
+pub use relocation::{Progress, move_stream, unfinished_in};
 pub use salvage::Salvage;
 pub use store::{Store, StreamName};
 pub use stream::Stream;

@@ -2,14 +2,15 @@
 
 use crate::state::{StreamState, Waiter};
 use crate::{Call, Receive, Reply, Report, Settlement};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::VecDeque;
 use std::vec::IntoIter;
 use tmc_lifecycle::{Code, Command, Error, LaneId, MessageId, Time, Verdict};
 use tokio::sync::{Notify, oneshot};
 
+pub const STOPPING: &str = "the server is stopping";
 /// What one call costs in memory, apart from its text and bodies.
-const CALL_WEIGHT: usize = 400;
+pub const CALL_WEIGHT: usize = 400;
 /// This many calls are worth a pass of their own while a write is under way. Fewer can wait for it to end.
 const CROWD: usize = 128;
 const SHED_PREPARES_AT: usize = 32 << 20;
@@ -64,7 +65,7 @@ pub struct Landing {
     pub report: Report,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Load {
     Normal,
     /// Prepares are shed, so that what has begun can finish.
@@ -73,7 +74,7 @@ pub enum Load {
 }
 
 impl Load {
-    fn at(weight: usize) -> Load {
+    pub fn at(weight: usize) -> Load {
         match weight {
             ..SHED_PREPARES_AT => Load::Normal,
             SHED_PREPARES_AT..SHED_EVERYTHING_AT => Load::High,
@@ -105,6 +106,10 @@ struct Inner {
     /// Why calls are turned away.
     closed: Option<String>,
     stopping: bool,
+    /// The stream is to go to another node, once what is on its way has landed.
+    winding_down: bool,
+    /// How often it has been opened.
+    term: u64,
 }
 
 impl Inner {
@@ -122,34 +127,18 @@ impl Mailbox {
         Load::at(self.inner.lock().weight)
     }
 
+    /// Fails with why it is closed.
+    pub fn entrance(&self) -> Result<Entrance<'_>, String> {
+        let inner = self.inner.lock();
+        inner.closed.clone().map_or(Ok(Entrance { mailbox: self, inner }), Err)
+    }
+
+    pub fn term(&self) -> Result<u64, String> {
+        self.entrance().map(|entrance| entrance.term())
+    }
+
     pub fn post(&self, work: Work, bytes: usize) -> Result<(), Error> {
-        let items = match &work {
-            Work::Calls { calls, .. } => calls.len(),
-            Work::Settle { receipts, .. } => receipts.len() / 8,
-            _ => 0,
-        };
-        let mut inner = self.inner.lock();
-        if let Some(why) = &inner.closed {
-            return Err(Error::new(Code::Unavailable, why.clone()));
-        }
-        if Load::at(inner.weight + inner.consuming_weight) == Load::Full {
-            return Err(Load::refusal());
-        }
-        let weight = bytes + CALL_WEIGHT * (items + 1);
-        if work.goes_first() {
-            inner.consuming_weight += weight;
-            inner.consuming.push_back(work);
-        } else {
-            inner.weight += weight;
-            inner.work.push_back(work);
-        }
-        let is_crowded = inner.is_crowded();
-        drop(inner);
-        self.nudge();
-        if is_crowded {
-            self.crowd_bell.notify_one();
-        }
-        Ok(())
+        self.entrance().map_err(|why| Error::new(Code::Unavailable, why))?.post(work, bytes)
     }
 
     /// For work that the stream made itself, and has bounded.
@@ -205,8 +194,13 @@ impl Mailbox {
     pub fn open(&self) {
         let mut inner = self.inner.lock();
         if !inner.stopping {
-            inner.closed = None;
+            (inner.closed, inner.winding_down, inner.term) = (None, false, inner.term + 1);
         }
+    }
+
+    /// Turns calls away. Those that wait are still served.
+    pub fn shut(&self, why: &str) {
+        self.inner.lock().closed.get_or_insert_with(|| why.into());
     }
 
     /// Turns calls away, and drops those that wait.
@@ -218,7 +212,7 @@ impl Mailbox {
     /// Turns calls away for good. Those that wait are still served.
     pub fn stop(&self) {
         let mut inner = self.inner.lock();
-        (inner.stopping, inner.closed) = (true, Some("the server is stopping".into()));
+        (inner.stopping, inner.closed) = (true, Some(STOPPING.into()));
         self.nudge();
     }
 
@@ -226,7 +220,62 @@ impl Mailbox {
         self.inner.lock().stopping
     }
 
-    pub fn why_closed(&self) -> Option<String> {
-        self.inner.lock().closed.clone()
+    pub fn wind_down(&self) {
+        self.inner.lock().winding_down = true;
+        self.nudge();
+    }
+
+    pub fn is_winding_down(&self) -> bool {
+        self.inner.lock().winding_down
+    }
+}
+
+/// Keeps a mailbox open while it is held.
+pub struct Entrance<'a> {
+    mailbox: &'a Mailbox,
+    inner: MutexGuard<'a, Inner>,
+}
+
+impl Entrance<'_> {
+    pub fn term(&self) -> u64 {
+        self.inner.term
+    }
+
+    pub fn post(self, work: Work, bytes: usize) -> Result<(), Error> {
+        self.post_all([(work, bytes)])
+    }
+
+    pub fn post_all(self, all: impl IntoIterator<Item = (Work, usize)>) -> Result<(), Error> {
+        if Load::at(self.inner.weight + self.inner.consuming_weight) == Load::Full {
+            return Err(Load::refusal());
+        }
+        self.post_admitted(all);
+        Ok(())
+    }
+
+    /// For work that another queue has bounded.
+    pub fn post_admitted(self, all: impl IntoIterator<Item = (Work, usize)>) {
+        let Entrance { mailbox, mut inner } = self;
+        for (work, bytes) in all {
+            let items = match &work {
+                Work::Calls { calls, .. } => calls.len(),
+                Work::Settle { receipts, .. } => receipts.len() / 8,
+                _ => 0,
+            };
+            let weight = bytes + CALL_WEIGHT * (items + 1);
+            if work.goes_first() {
+                inner.consuming_weight += weight;
+                inner.consuming.push_back(work);
+            } else {
+                inner.weight += weight;
+                inner.work.push_back(work);
+            }
+        }
+        let is_crowded = inner.is_crowded();
+        drop(inner);
+        mailbox.nudge();
+        if is_crowded {
+            mailbox.crowd_bell.notify_one();
+        }
     }
 }

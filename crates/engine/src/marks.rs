@@ -1,6 +1,7 @@
 //! Which lists a transaction is in. The marks follow from its status alone, so they cannot drift from it.
 
 use crate::store::Mark;
+use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 use tmc_lifecycle::{Delivery, DeliveryState, LaneId, State, Transaction};
 
@@ -25,7 +26,7 @@ pub enum List {
 }
 
 /// Two keys with one hash are only ordered more strictly than they need be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeyHash(u64);
 
 impl KeyHash {
@@ -78,7 +79,7 @@ impl List {
 
 /// One position of a key's list, in prepare order: the key's unfinished deliveries on a lane or, without a lane, its
 /// undecided transactions. A message may leave when it is first in its lane's line and no undecided one is older.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Line {
     pub key: KeyHash,
     pub lane: Option<LaneId>,

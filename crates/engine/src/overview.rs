@@ -1,11 +1,12 @@
 //! How a stream is doing, and the operators' controls over its routes and groups.
 
+use crate::cluster::questions;
 use crate::state::StreamState;
 use crate::{Job, JobRequest, Stream, Task};
 use serde::{Deserialize, Serialize};
 use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Outage, Time};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overview {
     pub counts: Counts,
     pub totals: Totals,
@@ -28,7 +29,7 @@ pub struct Counts {
 }
 
 /// What has happened since the stream last started.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub prepares: u64,
     pub commits: u64,
@@ -39,7 +40,7 @@ pub struct Totals {
     pub writes: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteOverview {
     pub name: String,
     /// False for a route that left the configuration. Its backlog waits for a route of the same name.
@@ -51,7 +52,7 @@ pub struct RouteOverview {
     pub in_flight: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupOverview {
     pub topic: String,
     pub name: String,
@@ -71,6 +72,10 @@ pub struct GroupOverview {
 
 impl Stream {
     pub async fn overview(&self) -> Result<Overview, Error> {
+        self.ask(questions::Survey {}).await
+    }
+
+    pub(crate) async fn overview_here(&self) -> Result<Overview, Error> {
         let overview = self.control(|state, now| Ok(state.overview(now))).await?;
         Ok(Overview { has_room: self.tenure()?.has_room(), ..overview })
     }
@@ -78,35 +83,45 @@ impl Stream {
     /// Stops or restarts delivery on a route, or to a group. The pause outlasts a restart.
     pub async fn set_paused(&self, route: &str, paused: bool, actor: Actor) -> Result<(), Error> {
         actor.validate()?;
-        let name = route.to_owned();
-        self.control(move |state, _| state.rules.lanes.find(&name).map(|lane| state.set_paused(lane, paused))).await?;
+        self.ask(questions::SetPaused { route: route.into(), paused }).await?;
         self.audit(if paused { "pause" } else { "resume" }, route, &actor);
         Ok(())
+    }
+
+    pub(crate) async fn set_paused_here(&self, route: String, paused: bool) -> Result<(), Error> {
+        self.control(move |state, _| state.rules.lanes.find(&route).map(|lane| state.set_paused(lane, paused))).await
     }
 
     /// Makes a group read again all that is kept and was committed at or after `from`.
     pub async fn rewind_group(&self, topic: &str, group: &str, from: Time, actor: Actor) -> Result<(), Error> {
         actor.validate()?;
-        let find = group_finder(topic, group);
-        self.control(move |state, _| find(state).map(|lane| state.rewind(lane, from))).await?;
+        self.ask(questions::Rewind { topic: topic.into(), group: group.into(), from }).await?;
         self.audit("rewind", &format!("{topic}/queue/{group}"), &actor);
         Ok(())
+    }
+
+    pub(crate) async fn rewind_here(&self, topic: String, group: String, from: Time) -> Result<(), Error> {
+        self.control(move |state, _| find_group(state, &topic, &group).map(|lane| state.rewind(lane, from))).await
     }
 
     /// The job that it returns finishes the messages that waited only for this group.
     pub async fn delete_group(&self, topic: &str, group: &str, actor: Actor) -> Result<Job, Error> {
         actor.validate()?;
-        let (find, by) = (group_finder(topic, group), actor.clone());
+        let job =
+            self.ask(questions::DeleteGroup { topic: topic.into(), group: group.into(), actor: actor.clone() }).await?;
+        self.audit("delete", &format!("{topic}/queue/{group}"), &actor);
+        Ok(job)
+    }
+
+    pub(crate) async fn delete_group_here(&self, topic: String, group: String, by: Actor) -> Result<Job, Error> {
         let job = self.control(move |state, now| {
-            let lane = find(state)?;
+            let lane = find_group(state, &topic, &group)?;
             let route = Some(state.rules.lanes[lane].name.clone());
             let job = state.start_job(JobRequest { route, ..JobRequest::new(Task::ForgetGroup, by) }, now)?;
             state.delete_group(lane);
             Ok(job)
         });
-        let job = job.await?;
-        self.audit("delete", &format!("{topic}/queue/{group}"), &actor);
-        Ok(job)
+        job.await
     }
 
     fn audit(&self, action: &str, route: &str, actor: &Actor) {
@@ -114,10 +129,7 @@ impl Stream {
     }
 }
 
-fn group_finder(topic: &str, group: &str) -> impl Fn(&StreamState) -> Result<LaneId, Error> + use<> {
-    let (topic, group) = (topic.to_owned(), group.to_owned());
-    move |state| {
-        let unknown = || Error::new(Code::UnknownRoute, format!("the topic {topic:?} has no group {group:?}"));
-        state.rules.lanes.find_group(&topic, &group).ok_or_else(unknown)
-    }
+fn find_group(state: &StreamState, topic: &str, group: &str) -> Result<LaneId, Error> {
+    let unknown = || Error::new(Code::UnknownRoute, format!("the topic {topic:?} has no group {group:?}"));
+    state.rules.lanes.find_group(topic, group).ok_or_else(unknown)
 }

@@ -1,21 +1,23 @@
 //! Reads. They go straight to the store, so they see only what is durable and never hold up the stream's task.
 
 use crate::calls::{unknown_message, unknown_transaction};
+use crate::cluster::questions;
 use crate::marks::{KeyHash, Line, List};
 use crate::store::{Direction, Key, Mark, Scan, Search, Tenure};
 use crate::stream::read_failed;
 use crate::{Stream, decode_transaction};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use tmc_lifecycle::{
-    Code, Delivery, DeliveryState, Error, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits,
+    Code, Delivery, DeliveryState, Error, Lane, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits,
 };
 
 const PAGE_BYTES: usize = 16 << 20;
 /// A query that has looked at this many transactions ends its page, however short, with a cursor.
 const EXAMINED: usize = 200_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
     pub state: Option<State>,
     pub business_key: Option<String>,
@@ -50,7 +52,7 @@ impl Default for Query {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Page {
     pub transactions: Vec<Transaction>,
     /// Where to go on from, if there may be more.
@@ -68,11 +70,20 @@ fn parse_cursor(text: &str) -> Result<Cursor, Error> {
 
 impl Stream {
     pub async fn get(&self, id: &str) -> Result<Transaction, Error> {
-        self.read(Key::Id(id)).await?.ok_or_else(|| unknown_transaction(id))
+        self.ask(questions::Get { id: id.into() }).await?.ok_or_else(|| unknown_transaction(id))
+    }
+
+    pub(crate) async fn get_here(&self, id: String) -> Result<Option<Transaction>, Error> {
+        self.read(Key::Id(&id)).await
     }
 
     pub async fn get_message(&self, id: MessageId) -> Result<Transaction, Error> {
-        self.read(Key::Seq(id.seq)).await?.filter(|found| found.record.holds(id)).ok_or_else(|| unknown_message(id))
+        let found = self.ask(questions::GetBySeq { seq: id.seq }).await?;
+        found.filter(|found| found.record.holds(id)).ok_or_else(|| unknown_message(id))
+    }
+
+    pub(crate) async fn get_by_seq_here(&self, seq: u64) -> Result<Option<Transaction>, Error> {
+        self.read(Key::Seq(seq)).await
     }
 
     async fn read(&self, key: Key<'_>) -> Result<Option<Transaction>, Error> {
@@ -84,9 +95,14 @@ impl Stream {
         let Some(key) = KeyHash::of(transaction).filter(|_| delivery.state == DeliveryState::Pending) else {
             return Ok(None);
         };
-        let front = |lane| Scan { range: Line { key, lane }.range(), direction: Direction::Ascending, limit: 1 };
-        let fronts = self.tenure()?.scan(&[None, Some(delivery.lane)].map(front)).await.map_err(read_failed)?;
-        match fronts.iter().flatten().map(|mark| mark.seq).min().filter(|seq| *seq < transaction.record.seq) {
+        self.ask(questions::AheadOf { line: Line { key, lane: Some(delivery.lane) }, seq: transaction.record.seq })
+            .await
+    }
+
+    pub(crate) async fn ahead_of_here(&self, line: Line, own_seq: u64) -> Result<Option<String>, Error> {
+        let front = |line: Line| Scan { range: line.range(), direction: Direction::Ascending, limit: 1 };
+        let fronts = self.tenure()?.scan(&[Line { lane: None, ..line }, line].map(front)).await.map_err(read_failed)?;
+        match fronts.iter().flatten().map(|mark| mark.seq).min().filter(|seq| *seq < own_seq) {
             Some(seq) => Ok(self.read(Key::Seq(seq)).await?.map(|earlier| earlier.record.content.id.clone())),
             None => Ok(None),
         }
@@ -97,15 +113,16 @@ impl Stream {
     }
 
     pub(crate) fn has_queue(&self, topic: &str) -> bool {
-        self.shared
-            .directory
-            .read()
-            .iter()
-            .any(|lane| matches!(lane.kind, LaneKind::Queue { .. }) && lane.name == topic)
+        let is_it = |lane: &Lane| matches!(lane.kind, LaneKind::Queue { .. }) && lane.name == topic;
+        self.find_in_lanes(|lanes| lanes.iter().position(is_it)).is_some()
     }
 
     pub async fn list(&self, query: &Query) -> Result<Page, Error> {
-        self.list_from(query, None).await
+        self.ask(questions::List { query: query.clone() }).await
+    }
+
+    pub(crate) async fn list_here(&self, query: Query) -> Result<Page, Error> {
+        self.list_from(&query, None).await
     }
 
     /// Looks only at the transactions in `list`, if it is given.

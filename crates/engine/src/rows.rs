@@ -10,6 +10,16 @@ use tmc_lifecycle::{Code, Error, Lane, LaneId, State};
 pub const HEADER_KEY: u64 = 0;
 pub const LANES: u64 = 1 << 32;
 pub const JOBS: u64 = 2 << 32;
+pub const MOVE_KEY: u64 = 3 << 32;
+
+/// Keeps a stream from being run in a data source that `tmc store move` has touched.
+#[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Move {
+    #[error("it is an unfinished copy from the data source {from:?}; repeat `tmc store move`")]
+    Arriving { from: String },
+    #[error("it was moved to the data source {to:?}; set its `data_source` to that")]
+    Left { to: String },
+}
 
 pub fn lane_key(lane: LaneId) -> u64 {
     LANES + u64::from(lane.0)
@@ -46,6 +56,7 @@ pub struct Rows {
     pub header: Header,
     pub lanes: Vec<Lane>,
     pub jobs: Vec<Job>,
+    pub moving: Option<Move>,
 }
 
 impl Rows {
@@ -54,6 +65,7 @@ impl Rows {
         for (key, value) in stored {
             match key {
                 HEADER_KEY => rows.header = decode(&value)?,
+                MOVE_KEY => rows.moving = Some(decode(&value)?),
                 JOBS.. => rows.jobs.push(decode(&value)?),
                 _ if key == lane_key(LaneId(rows.lanes.len() as u32)) => rows.lanes.push(decode(&value)?),
                 _ => return Err(Error::new(Code::Damaged, "a stored route or group is missing")),

@@ -1,5 +1,6 @@
 //! A stream's task: the I/O around [`StreamState`].
 
+use crate::cluster::OWNERLESS;
 use crate::state::{Inquired, StreamState};
 use crate::store::{Key, StoreError, Tenure};
 use crate::stream::Shared;
@@ -9,14 +10,16 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use tmc_lifecycle::{Code, Error, Time};
+use tmc_lifecycle::Time;
 use tokio::task::JoinSet;
 
 const LOAD_BYTES: usize = 8 << 20;
 /// Reads for deliveries and checks before calls get their turn again.
 const READ_ROUNDS: usize = 6;
 const STOP_GRACE: Duration = Duration::from_secs(5);
-const REACQUIRE_GAPS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
+/// Deliveries stand still meanwhile, so this is shorter.
+const HANDOVER_GRACE: Duration = Duration::from_secs(2);
+pub const REACQUIRE_GAPS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
 /// Keeps the store from forgetting a transaction in the moment that a call revives it.
 const PURGE_MARGIN: Duration = Duration::from_secs(1);
 
@@ -57,10 +60,9 @@ impl Write {
 }
 
 impl Runner {
-    pub async fn acquire(shared: Arc<Shared>, store: Arc<dyn Store>) -> Result<Runner, Error> {
-        let failed = |error| Error::new(Code::Unavailable, format!("the stream {} cannot start: {error}", shared.name));
-        let acquired = store.acquire(&shared.name).await.map_err(failed)?;
-        let state = StreamState::new(shared.clone(), acquired.rows)?;
+    pub async fn acquire(shared: Arc<Shared>, store: Arc<dyn Store>) -> Result<Runner, StoreError> {
+        let acquired = store.acquire(&shared.name).await?;
+        let state = StreamState::new(shared.clone(), acquired.rows).map_err(|it| StoreError::Unusable(it.detail))?;
         *shared.tenure.write() = Some(acquired.tenure.clone());
         Ok(Runner {
             shared,
@@ -90,41 +92,50 @@ impl Runner {
                 }
                 tokio::time::sleep(gap).await;
                 gap = (2 * gap).min(REACQUIRE_GAPS.1);
-                if let Some(runner) = Runner::recover(shared.clone(), store.clone()).await {
+                if let Ok(runner) = Runner::recover(shared.clone(), store.clone()).await {
                     break runner;
                 }
             };
             began = self.now();
             tracing::info!(stream = %shared.name, "the stream takes calls again");
         }
+        self.release().await;
+    }
+
+    pub async fn release(self) {
         *self.shared.tenure.write() = None;
         self.tenure.release().await;
     }
 
     /// A store that can be read but not written would have the same messages sent again and again.
-    async fn recover(shared: Arc<Shared>, store: Arc<dyn Store>) -> Option<Runner> {
-        let runner = Runner::acquire(shared, store).await.ok()?;
-        runner.tenure.write(runner.state.header_batch()).await.ok()?;
+    pub async fn recover(shared: Arc<Shared>, store: Arc<dyn Store>) -> Result<Runner, StoreError> {
+        let runner = Runner::acquire(shared, store).await?;
+        runner.tenure.write(runner.state.header_batch()).await?;
         runner.shared.mailbox.open();
         runner.shared.job_bell.notify_one();
-        Some(runner)
+        Ok(runner)
     }
 
-    async fn serve(&mut self) -> Result<(), StoreError> {
+    /// Returns `Ok` once the stream has stopped or wound down, with all stored.
+    pub async fn serve(&mut self) -> Result<(), StoreError> {
         let mut stop_at = None;
         loop {
             self.keep_writing().await?;
             self.apply_calls().await?;
             self.keep_writing().await?;
-            if stop_at.is_none() && self.shared.mailbox.is_stopping() {
-                stop_at = Some(self.now() + STOP_GRACE);
-                self.state.begin_stopping();
+            let is_stopping = self.shared.mailbox.is_stopping();
+            if stop_at.is_none() && (is_stopping || self.shared.mailbox.is_winding_down()) {
+                stop_at = Some(self.now() + if is_stopping { STOP_GRACE } else { HANDOVER_GRACE });
+                self.state.begin_stopping(!is_stopping);
             }
             self.dispatch().await?;
             self.state.trim();
             let now = self.now();
-            if stop_at.is_some_and(|at| self.state.is_drained() && (at <= now || !self.state.is_sending())) {
-                return self.flush().await;
+            if stop_at.is_some_and(|at| at <= now || !self.state.is_sending()) {
+                self.shared.mailbox.shut(OWNERLESS);
+                if self.state.is_drained() {
+                    return self.flush().await;
+                }
             }
             if self.purge_at <= now {
                 self.purge(now).await?;

@@ -1,6 +1,8 @@
+use crate::cluster::{OWNERLESS, Seat, Source};
 use crate::mailbox::{Mailbox, Work};
 use crate::state::{Budget, StreamState};
 use crate::store::{StoreError, Tenure};
+use crate::watched::Watched;
 use crate::{Checker, Clock, Destination, Options, StreamName, StreamSpec};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -19,6 +21,7 @@ pub struct Stream {
 
 pub(crate) struct Shared {
     pub name: StreamName,
+    data_source: String,
     pub policy: Arc<Policy>,
     pub destinations: HashMap<String, Arc<dyn Destination>>,
     /// Positions in `policy.routes`.
@@ -29,6 +32,10 @@ pub(crate) struct Shared {
     pub random: Mutex<fastrand::Rng>,
     pub mailbox: Arc<Mailbox>,
     pub checkers: Mutex<Vec<Arc<dyn Checker>>>,
+    /// Those among the checkers that are connected to this node.
+    pub producers: Watched<Vec<Arc<dyn Checker>>>,
+    /// For a stream on a shared store.
+    pub seat: Option<Seat>,
     /// For reads, which go to the store without passing through the stream's task.
     pub tenure: RwLock<Option<Arc<dyn Tenure>>>,
     /// The lanes' names, kinds and pauses, for those reads. Counts and cursors are not kept current.
@@ -38,21 +45,35 @@ pub(crate) struct Shared {
 }
 
 impl Stream {
-    pub(crate) fn new(spec: StreamSpec, options: &Options, cache_budget: Arc<Budget>, random: fastrand::Rng) -> Stream {
+    pub(crate) fn new(
+        spec: StreamSpec,
+        source: Option<Arc<Source>>,
+        options: &Options,
+        cache_budget: Arc<Budget>,
+        random: fastrand::Rng,
+    ) -> Stream {
         let mut routes_by_topic = HashMap::<_, Vec<_>>::default();
         for (at, rule) in spec.policy.routes.iter().enumerate() {
             routes_by_topic.entry(rule.topic.clone()).or_default().push(at);
         }
+        let (mailbox, mut clock) = (Arc::<Mailbox>::default(), options.clock.clone());
+        if let Some(source) = &source {
+            mailbox.shut(OWNERLESS);
+            clock = source.clock.clone();
+        }
         let shared = Shared {
+            seat: source.map(|source| Seat::new(source, &spec.name)),
             name: spec.name,
+            data_source: spec.data_source,
             policy: Arc::new(spec.policy),
             destinations: spec.destinations.into_iter().collect(),
             routes_by_topic,
-            clock: options.clock.clone(),
+            clock,
             window: options.window,
             cache_budget,
             random: Mutex::new(random),
-            mailbox: Arc::default(),
+            mailbox,
+            producers: Watched::default(),
             checkers: Mutex::new(spec.checker.into_iter().collect()),
             tenure: RwLock::default(),
             directory: RwLock::default(),
@@ -66,13 +87,33 @@ impl Stream {
         &self.shared.name
     }
 
+    pub fn data_source(&self) -> &str {
+        &self.shared.data_source
+    }
+
     pub fn policy(&self) -> &Policy {
         &self.shared.policy
     }
 
+    /// Whether this node is running the stream at the moment. Any call works either way.
+    pub fn is_served_here(&self) -> bool {
+        self.shared.mailbox.term().is_ok()
+    }
+
+    /// Whether the roster gives the stream to another node.
+    pub fn is_owned_elsewhere(&self) -> bool {
+        self.shared.seat.as_ref().is_some_and(|seat| matches!(seat.duty(), crate::cluster::Duty::Follow(_)))
+    }
+
     /// The name of the route or group that a delivery or event refers to.
     pub fn lane_name(&self, lane: LaneId) -> String {
-        self.shared.directory.read().get(lane.index()).map(|lane| lane.name.clone()).unwrap_or_default()
+        self.find_in_lanes(|lanes| Some(lanes.get(lane.index())?.name.clone())).unwrap_or_default()
+    }
+
+    /// Looks first in the lanes of whichever node runs the stream.
+    pub(crate) fn find_in_lanes<T>(&self, find: impl Fn(&[Lane]) -> Option<T>) -> Option<T> {
+        let (own, told) = (|| find(&self.shared.directory.read()), || find(&self.shared.seat.as_ref()?.lanes.read()));
+        if self.is_served_here() { own().or_else(told) } else { told().or_else(own) }
     }
 
     pub(crate) fn takes_topic(&self, topic: &str) -> bool {
@@ -89,7 +130,7 @@ impl Stream {
         rules.filter(|rule| rule.filter.matches(message)).map(|rule| (rule, self.shared.destinations.get(&rule.name)))
     }
 
-    /// Posts work now, and waits for its answer later. The task drops the answer only when it gave up on a write.
+    /// Posts work now, and waits for its answer later.
     pub(crate) fn request<T: Send>(
         &self,
         work: Work,
@@ -97,12 +138,7 @@ impl Stream {
         answer: oneshot::Receiver<T>,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<T> {
         let mailbox = self.shared.mailbox.clone();
-        let posted = mailbox.post(work, bytes);
-        async move {
-            posted?;
-            let cause = || mailbox.why_closed().unwrap_or_else(|| "the store failed during a write".into());
-            answer.await.map_err(|_| Error::new(Code::OutcomeUnknown, cause()))
-        }
+        answer_of(mailbox.post(work, bytes), answer, mailbox)
     }
 
     /// Runs `act` in the stream's task, and answers once what it changed is durable.
@@ -121,6 +157,17 @@ impl Stream {
     pub(crate) fn tenure(&self) -> Result<Arc<dyn Tenure>, Error> {
         self.shared.tenure.read().clone().ok_or_else(|| Error::new(Code::Unavailable, "the stream is not running"))
     }
+}
+
+/// The stream's task drops an answer only when it gave up on a write.
+pub(crate) async fn answer_of<T>(
+    posted: Result<(), Error>,
+    answer: oneshot::Receiver<T>,
+    mailbox: Arc<Mailbox>,
+) -> Result<T, Error> {
+    posted?;
+    let cause = || mailbox.term().err().unwrap_or_else(|| "the store failed during a write".into());
+    answer.await.map_err(|_| Error::new(Code::OutcomeUnknown, cause()))
 }
 
 pub(crate) fn read_failed(error: StoreError) -> Error {

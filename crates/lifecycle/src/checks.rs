@@ -10,7 +10,7 @@ const SHORTEST_GAP: Duration = Duration::from_millis(50);
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 /// A checker's reply to one batch of transactions.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Answer {
     pub commit: HashSet<String>,
     pub rollback: HashSet<String>,

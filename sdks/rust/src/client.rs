@@ -12,35 +12,44 @@ use tonic::{Request, Status};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps deadlines clear of overflow.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
-const PING_EVERY: Duration = Duration::from_secs(5);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a silent server is waited for.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    pub opening: Duration,
+    ping_every: Duration,
+    ping_timeout: Duration,
+}
+
+const WITH_ONE_ADDRESS: Patience = Patience {
+    opening: Duration::from_secs(10),
+    ping_every: Duration::from_secs(5),
+    ping_timeout: Duration::from_secs(10),
+};
+const WITH_OTHERS_TO_TRY: Patience = Patience {
+    opening: Duration::from_secs(2),
+    ping_every: Duration::from_secs(1),
+    ping_timeout: Duration::from_secs(3),
+};
 
 /// A connection that carries the client's key, for the generated clients in [`proto`](crate::proto).
 pub type Channel = InterceptedService<tonic::transport::Channel, Credentials>;
 
-/// Where a server is and how to call it. Each producer and consumer makes a connection of its own.
+/// Where the servers are and how to call them. Each producer and consumer makes a connection of its own.
 #[derive(Clone, Debug)]
 pub struct Client {
-    uri: Uri,
+    uris: Vec<Uri>,
+    address: String,
     credentials: Credentials,
     pub(crate) timeout: Duration,
 }
 
 impl Client {
-    /// Takes `HOST:PORT`, with or without `http://`. It contacts nothing.
-    pub fn new(address: &str) -> Result<Client, Error> {
-        let address = address.trim().trim_end_matches('/');
-        let (scheme, authority) = address.split_once("://").unwrap_or(("http", address));
-        if !scheme.eq_ignore_ascii_case("http") {
-            return Err(Error::invalid("the server's address must be HOST:PORT or start with http://"));
-        }
-        // The address is not quoted, because a URL with more than a host and a port may hold a password.
-        let uri = Uri::builder().scheme("http").authority(authority).path_and_query("/").build().ok();
-        let has_valid_port = |uri: &Uri| uri.port().is_some() || uri.host() == Some(authority);
-        let uri = uri.filter(|uri| !authority.contains('@') && uri.host() != Some("") && has_valid_port(uri));
-        let uri =
-            uri.ok_or_else(|| Error::invalid("the server's address must be HOST:PORT, such as 127.0.0.1:7400"))?;
-        Ok(Client { uri, credentials: Credentials::default(), timeout: DEFAULT_TIMEOUT })
+    /// Takes `HOST:PORT`, with or without `http://`, or several of a cluster with commas between. It contacts nothing.
+    pub fn new(addresses: &str) -> Result<Client, Error> {
+        let uris = addresses.split(',').map(uri_of).collect::<Result<Vec<_>, _>>()?;
+        let address = Vec::from_iter(uris.iter().map(address_of)).join(",");
+        Ok(Client { uris, address, credentials: Credentials::default(), timeout: DEFAULT_TIMEOUT })
     }
 
     /// The application's key, or an operator's. White space around it is ignored.
@@ -62,9 +71,17 @@ impl Client {
         Client { timeout: timeout.min(LONGEST_WAIT), ..self }
     }
 
-    /// `HOST:PORT`.
+    /// `HOST:PORT`, or several with commas between.
     pub fn address(&self) -> &str {
-        self.uri.authority().map_or("", |authority| authority.as_str())
+        &self.address
+    }
+
+    pub(crate) fn servers(&self) -> usize {
+        self.uris.len()
+    }
+
+    pub(crate) fn patience(&self) -> Patience {
+        if self.servers() == 1 { WITH_ONE_ADDRESS } else { WITH_OTHERS_TO_TRY }
     }
 
     pub fn producer(&self) -> ProducerBuilder {
@@ -76,26 +93,53 @@ impl Client {
         ConsumerBuilder::new(self.clone(), topic.into(), group.into())
     }
 
-    /// Connects once, for the calls that the SDK does not wrap. They end by the timeout, and are not repeated.
+    /// Connects to the first server that accepts, for the calls that the SDK does not wrap. They end by the timeout,
+    /// and are not repeated.
     pub async fn channel(&self) -> Result<Channel, Error> {
-        self.connect(Endpoint::from(self.uri.clone()).timeout(self.timeout)).await
+        let mut failure = Error::closed();
+        for uri in &self.uris {
+            match self.connect(Endpoint::from(uri.clone()).timeout(self.timeout)).await {
+                Ok(channel) => return Ok(channel),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
     }
 
-    pub(crate) async fn channel_for_streaming(&self) -> Result<Channel, Error> {
-        self.connect(Endpoint::from(self.uri.clone())).await
+    /// Each `turn` goes to the next server.
+    pub(crate) async fn channel_for_streaming(&self, turn: usize) -> Result<Channel, Error> {
+        self.connect(Endpoint::from(self.uris[turn % self.servers()].clone())).await
     }
 
     async fn connect(&self, endpoint: Endpoint) -> Result<Channel, Error> {
+        let Patience { opening, ping_every, ping_timeout } = self.patience();
         let endpoint = endpoint
-            .connect_timeout(self.timeout)
-            .http2_keep_alive_interval(PING_EVERY)
-            .keep_alive_timeout(PING_TIMEOUT)
+            .connect_timeout(self.timeout.min(opening))
+            .http2_keep_alive_interval(ping_every)
+            .keep_alive_timeout(ping_timeout)
             .max_frame_size(1 << 20);
         let channel = endpoint.connect().await.map_err(|error| {
-            Error::unavailable(format!("cannot connect to {}: {}", self.address(), root_cause(&error)))
+            Error::unavailable(format!("cannot connect to {}: {}", address_of(endpoint.uri()), root_cause(&error)))
         })?;
         Ok(InterceptedService::new(channel, self.credentials.clone()))
     }
+}
+
+fn uri_of(address: &str) -> Result<Uri, Error> {
+    let address = address.trim().trim_end_matches('/');
+    let (scheme, authority) = address.split_once("://").unwrap_or(("http", address));
+    if !scheme.eq_ignore_ascii_case("http") {
+        return Err(Error::invalid("the server's address must be HOST:PORT or start with http://"));
+    }
+    // The address is not quoted, because a URL with more than a host and a port may hold a password.
+    let uri = Uri::builder().scheme("http").authority(authority).path_and_query("/").build().ok();
+    let has_valid_port = |uri: &Uri| uri.port().is_some() || uri.host() == Some(authority);
+    let uri = uri.filter(|uri| !authority.contains('@') && uri.host() != Some("") && has_valid_port(uri));
+    uri.ok_or_else(|| Error::invalid("the server's address must be HOST:PORT, such as 127.0.0.1:7400"))
+}
+
+fn address_of(uri: &Uri) -> &str {
+    uri.authority().map_or("", |authority| authority.as_str())
 }
 
 fn metadata(what: &str, text: String) -> Result<AsciiMetadataValue, Error> {
@@ -136,6 +180,7 @@ mod tests {
             assert_eq!(Client::new(typed).unwrap().address(), "127.0.0.1:7400", "{typed:?}");
         }
         assert_eq!(Client::new("[::1]:7400").unwrap().address(), "[::1]:7400");
+        assert_eq!(Client::new("a:1, http://b:2/").unwrap().address(), "a:1,b:2");
     }
 
     #[test]

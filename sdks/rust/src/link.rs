@@ -5,6 +5,7 @@ use futures_util::Stream;
 use prost::bytes::BufMut;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use tokio::sync::{Notify, watch};
@@ -14,7 +15,6 @@ use tonic::codegen::http::uri::PathAndQuery;
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstDecoder;
 
-const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_REPLY: usize = 256 << 20;
 /// A connection that lasted this long starts the back-off afresh.
 const STEADY_AFTER: Duration = Duration::from_secs(1);
@@ -60,6 +60,8 @@ enum Phase {
 
 pub struct Link {
     client: Client,
+    /// Counts connections from a random start, so that clients spread over the servers.
+    turn: AtomicUsize,
     /// Asks for a sweep.
     bell: Notify,
     phase: watch::Sender<Phase>,
@@ -67,11 +69,16 @@ pub struct Link {
 
 impl Link {
     pub fn new(client: Client) -> Link {
-        Link { client, bell: Notify::new(), phase: watch::Sender::new(Phase::Starting(None)) }
+        let turn = fastrand::usize(..client.servers()).into();
+        Link { client, turn, bell: Notify::new(), phase: watch::Sender::new(Phase::Starting(None)) }
     }
 
     pub fn timeout(&self) -> Duration {
         self.client.timeout
+    }
+
+    pub fn has_other_servers(&self) -> bool {
+        self.client.servers() > 1
     }
 
     pub fn ring(&self) {
@@ -113,7 +120,7 @@ impl Link {
         frames: impl Stream<Item = Vec<u8>> + Send + 'static,
     ) -> Result<(Reply, Streaming<Reply>), Error> {
         let opening = async {
-            let channel = self.client.channel_for_streaming().await?;
+            let channel = self.client.channel_for_streaming(self.turn.fetch_add(1, Ordering::Relaxed)).await?;
             let mut grpc = tonic::client::Grpc::new(channel).max_decoding_message_size(LARGEST_REPLY);
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
             let path = PathAndQuery::from_static(path);
@@ -121,7 +128,7 @@ impl Link {
             Ok((replies.message().await?.ok_or_else(hung_up)?, replies))
         };
         let silent = |_| Err(Error::unavailable(format!("{} does not answer", self.client.address())));
-        timeout(OPEN_TIMEOUT, opening).await.unwrap_or_else(silent)
+        timeout(self.client.patience().opening, opening).await.unwrap_or_else(silent)
     }
 }
 
@@ -168,7 +175,7 @@ async fn keep_connected<C: Conversation>(conversation: &Arc<C>) {
         conversation.disconnected(&why);
         link.note_failure(&why);
         link.ring();
-        sleep(backoff(failures)).await;
+        sleep(backoff(failures / link.client.servers() as u32)).await;
         failures = failures.saturating_add(1);
     }
 }

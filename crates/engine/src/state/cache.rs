@@ -28,8 +28,8 @@ pub struct Slot {
     pub touched: bool,
     /// The batch that has its latest version. Until that is durable, it must stay in memory.
     pub unwritten_in: Option<u64>,
-    /// The batch that has the latest decision on it. Until that is durable, none of its messages may leave (G3).
-    pub decided_in: u64,
+    /// The batch that has the latest call or verdict on it. Until that is durable, none of its messages may leave (G3).
+    pub commanded_in: u64,
     used_at: u64,
     bytes: usize,
 }
@@ -117,7 +117,14 @@ impl Cache {
         self.slots.entry(seq).or_insert_with(|| {
             let bytes = cost_of(&transaction);
             self.bytes += bytes;
-            Box::new(Slot { transaction, touched: false, unwritten_in: None, decided_in: 0, used_at: self.uses, bytes })
+            Box::new(Slot {
+                transaction,
+                touched: false,
+                unwritten_in: None,
+                commanded_in: 0,
+                used_at: self.uses,
+                bytes,
+            })
         })
     }
 

@@ -105,7 +105,7 @@ impl StreamState {
         self.unwritten.touched_bytes += transaction.record.content.weight();
         self.unwritten.touched.push(Touched { seq, is_new: true, marks_before: 0..0 });
         let (slot, batch) = (self.cache.insert(transaction, true), self.unwritten.number());
-        (slot.touched, slot.unwritten_in, slot.decided_in) = (true, Some(batch), batch);
+        (slot.touched, slot.unwritten_in, slot.commanded_in) = (true, Some(batch), batch);
     }
 
     /// Runs a command on a transaction that is in memory, or returns `None` if it is gone.
@@ -122,7 +122,7 @@ impl StreamState {
         );
         let applied = self.rules.apply(&mut slot.transaction, command, now);
         if applied.changed && decides {
-            slot.decided_in = unwritten.number();
+            slot.commanded_in = unwritten.number();
         }
         if applied.changed && !slot.touched {
             (slot.touched, slot.unwritten_in) = (true, Some(unwritten.number()));
@@ -145,7 +145,7 @@ impl StreamState {
             let (Some(slot), unwritten) = (self.cache.slot(seq), &mut self.unwritten) else { continue };
             slot.touched = false;
             unwritten.forming.seqs.push(seq);
-            let was_commanded = slot.decided_in == unwritten.number();
+            let was_commanded = slot.commanded_in == unwritten.number();
             let is_decided_now = was_commanded && slot.transaction.status.decision.is_some();
             if let Some(key) = KeyHash::of(&slot.transaction).filter(|_| is_decided_now) {
                 unwritten.forming.decided.entry(key).and_modify(|first| *first = seq.min(*first)).or_insert(seq);

@@ -173,8 +173,9 @@ impl StreamState {
         self.couriers.activate(lane);
     }
 
-    /// Whether a destination still owes a report.
+    /// Whether a destination still owes a report or, in a handover, a consumer a settlement.
     pub fn is_sending(&self) -> bool {
-        self.couriers.all.iter().any(|courier| courier.destination.is_some() && !courier.flights.is_empty())
+        let can_end = |courier: &&Courier| self.handing_over || courier.destination.is_some();
+        self.couriers.all.iter().filter(can_end).any(|courier| !courier.flights.is_empty())
     }
 }

@@ -109,8 +109,8 @@ impl StreamState {
 
     /// A mark that is not free may be dropped: whatever holds it puts it back.
     pub(super) fn is_free(&mut self, lane: LaneId, mark: &Mark, now: Time, reads: &mut Reads) -> Result<bool, Stop> {
-        let Some(Slot { transaction, decided_in, .. }) = self.cache.peek(mark.seq) else { return Ok(false) };
-        if !self.unwritten.is_durable(*decided_in) {
+        let Some(Slot { transaction, commanded_in, .. }) = self.cache.peek(mark.seq) else { return Ok(false) };
+        if !self.unwritten.is_durable(*commanded_in) {
             return Err(Stop::Unsynced);
         }
         let current = transaction.status.delivery(mark.item, lane).filter(|it| due_mark(mark.seq, it) == Some(*mark));

@@ -94,6 +94,10 @@ impl StreamState {
 
     /// Returns when the group next needs a turn.
     pub(super) fn serve_group(&mut self, lane: LaneId, now: Time, reads: &mut Reads) -> Time {
+        if self.handing_over {
+            self.answer_empty(lane, now);
+            return self.couriers[lane].consumers.first_deadline.unwrap_or(Time::MAX);
+        }
         if self.stopping || !self.rules.lanes.is_live(lane) {
             self.answer_empty(lane, Time::MAX);
             return Time::MAX;

@@ -36,7 +36,7 @@ use jobs::Jobs;
 use order::Lines;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tmc_lifecycle::{Error, Rules, State, Time};
+use tmc_lifecycle::{Code, Error, Rules, State, Time};
 use window::Window;
 
 pub struct StreamState {
@@ -49,6 +49,8 @@ pub struct StreamState {
     next_token: u64,
     started_at: Time,
     stopping: bool,
+    /// It is stopping for another node to go on, so consumers can still settle and need not leave.
+    handing_over: bool,
     queue: VecDeque<Work>,
     cache: Cache,
     unwritten: Unwritten,
@@ -63,7 +65,8 @@ pub struct StreamState {
 
 impl StreamState {
     pub fn new(shared: Arc<Shared>, rows: Vec<(u64, Bytes)>) -> Result<StreamState, Error> {
-        let Rows { header, lanes, jobs } = Rows::decode(rows)?;
+        let Rows { header, lanes, jobs, moving } = Rows::decode(rows)?;
+        moving.map_or(Ok(()), |moving| Err(Error::new(Code::Unavailable, moving.to_string())))?;
         let mut random = shared.random.lock().fork();
         let mut state = StreamState {
             rules: Rules::new(shared.policy.clone(), lanes)?,
@@ -74,6 +77,7 @@ impl StreamState {
             next_token: random.u64(..u64::MAX / 2),
             started_at: shared.clock.now(),
             stopping: false,
+            handing_over: false,
             queue: VecDeque::new(),
             cache: Cache::new(shared.cache_budget.clone()),
             unwritten: Unwritten::default(),
@@ -97,9 +101,9 @@ impl StreamState {
         self.write_at().min(self.couriers.wake_at()).min(self.timers_at())
     }
 
-    /// From now on nothing is sent, and consumers are not kept waiting.
-    pub fn begin_stopping(&mut self) {
-        self.stopping = true;
+    /// From now on nothing is sent or leased.
+    pub fn begin_stopping(&mut self, handing_over: bool) {
+        (self.stopping, self.handing_over) = (true, handing_over);
         self.couriers.activate_all();
     }
 

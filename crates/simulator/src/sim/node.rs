@@ -74,6 +74,7 @@ impl World {
             seed: self.pick(0..u64::MAX),
             cache_bytes: self.choose(&[0, 8 << 10, 1 << 20]),
             window: self.choose(&[2, 16, 4096]),
+            membership: None,
         };
         if let Ok(engine) = Engine::start(specs, options).await {
             *self.node.lock() = Some(Node { engine: Arc::new(engine), store });
@@ -98,6 +99,7 @@ impl World {
             }),
             destinations: ROUTES.map(destination).into(),
             checker: Some(Arc::new(FakeChecker { world: self.clone(), site })),
+            data_source: "main".into(),
             store,
         }
     }

@@ -65,7 +65,7 @@ fn a_disk_that_fills_refuses_prepares_finishes_the_rest_and_recovers_by_itself()
             let mut large = prepare(&ids.len().to_string(), "orders", false);
             large.content.messages[0].body = vec![1; 10_000].into();
             match server.stream.call(Call::Prepare(large)).await {
-                Ok(summary) => ids.push(summary.record.content.id.clone()),
+                Ok(summary) => ids.push(summary.id().to_owned()),
                 Err(error) => break error,
             }
         };

@@ -33,6 +33,10 @@ impl LogStore {
         LogStore::open_on(Arc::new(Folder::make(folder)?), Tuning::default(), fastrand::u64(..))
     }
 
+    pub fn exists_in(folder: &Path) -> bool {
+        folder.join("head").exists()
+    }
+
     /// `new_id` becomes the store's id if there is no store yet.
     pub fn open_on(disk: Arc<dyn Disk>, tuning: Tuning, new_id: u64) -> Result<Arc<LogStore>> {
         let (log, mut tasks) = (Arc::new(Log::open(disk, tuning, new_id)?), JoinSet::new());

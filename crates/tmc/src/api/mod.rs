@@ -1,6 +1,7 @@
 //! Each call, written once for both front ends. They turn a request into the contract's types and ask a [`Caller`].
 
 mod access;
+mod cluster;
 mod operations;
 mod queue;
 mod status;
@@ -13,16 +14,18 @@ pub use queue::{receive_of, received, settlement_of};
 pub use transactions::call_of;
 pub use views::{failure, message};
 
+use crate::server::Stores;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tmc_engine::Engine;
 use tmc_lifecycle::{Code, Error, limits};
-use tmc_stores::log::LogStore;
 use tokio_util::sync::CancellationToken;
 
 pub struct Api {
     pub engine: Engine,
-    pub store: Arc<LogStore>,
+    pub stores: Stores,
+    /// Where other nodes reach this one.
+    pub address: String,
     pub stopping: CancellationToken,
     keys: Keys,
     apps: BTreeSet<Arc<str>>,
@@ -33,12 +36,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(engine: Engine, store: Arc<LogStore>, keys: Keys) -> Api {
+    pub fn new(engine: Engine, stores: Stores, address: String, keys: Keys) -> Api {
         let apps: BTreeSet<Arc<str>> = engine.all_streams().map(|stream| stream.name().app.as_str().into()).collect();
         let usual_app = if apps.len() == 1 { apps.first() } else { apps.get("default") }.cloned();
         let body_bytes = engine.all_streams().map(|stream| stream.policy().max_body_bytes).max().unwrap_or_default();
         let transaction_bytes = limits::transaction_bytes(body_bytes);
-        Api { engine, store, stopping: CancellationToken::new(), keys, apps, usual_app, transaction_bytes }
+        Api { engine, stores, address, stopping: CancellationToken::new(), keys, apps, usual_app, transaction_bytes }
     }
 
     /// Leaves room for base64 and escapes.

@@ -11,16 +11,26 @@ use tmc_proto as pb;
 
 impl Caller {
     pub async fn status(&self, request: pb::StreamsRequest) -> Result<pb::ServerStatus, Error> {
-        let streams = match request.stream.as_str() {
+        self.status_where(&request.stream, |_| true).await
+    }
+
+    /// Without the streams that another node owns, so that a sum over all nodes counts each once.
+    pub async fn status_of_node(&self) -> Result<pb::ServerStatus, Error> {
+        self.status_where("", |stream| !stream.is_owned_elsewhere()).await
+    }
+
+    async fn status_where(&self, name: &str, counts: fn(&&Stream) -> bool) -> Result<pb::ServerStatus, Error> {
+        let mut streams = match name {
             "" if self.has_picked_no_app() => self.api.engine.all_streams().collect(),
             name => self.streams(name)?,
         };
+        streams.retain(counts);
         let mut status = pb::ServerStatus { version: env!("CARGO_PKG_VERSION").into(), ..Default::default() };
         if !self.is_confined_to_app() {
             let damaged = |detail| pb::Alert { kind: "damaged".into(), detail, ..Default::default() };
-            status.alerts.extend(self.api.store.damage().into_iter().map(damaged));
+            status.alerts.extend(self.api.stores.embedded.iter().flat_map(|store| store.damage()).map(damaged));
         }
-        for (name, unfinished) in self.api.engine.stranded() {
+        for (name, unfinished) in &self.api.stores.stranded {
             if self.has_picked_no_app() || self.app().is_ok_and(|app| app == name.app) {
                 let detail = format!("transactions that wait for the stream to be configured again: {unfinished}");
                 let (kind, app, stream) = ("removed_stream".into(), Some(name.app.clone()), Some(name.stream.clone()));

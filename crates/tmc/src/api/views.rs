@@ -3,7 +3,7 @@
 use super::timeline;
 use crate::text;
 use tmc_engine::{Stream, Summary};
-use tmc_lifecycle::{Conflict, Decider, Decision, Error, Message, Outcome, Record, Schedule, Transaction};
+use tmc_lifecycle::{Conflict, Decider, Decision, Error, Message, MessageId, Outcome, Record, Schedule, Transaction};
 use tmc_proto as pb;
 
 /// A detail may quote the request, and gRPC carries it in a header, where clients allow only a few KiB.
@@ -22,20 +22,15 @@ pub fn failure(Error { code, mut detail, state }: Error) -> pb::Error {
     }
 }
 
-pub fn summary(Summary { record, state, conflict, created, .. }: Summary) -> pb::TransactionSummary {
-    let indexes = 0..record.content.messages.len() as u16;
+pub fn summary(summary: Summary) -> pb::TransactionSummary {
     pb::TransactionSummary {
-        id: record.content.id.clone(),
-        state: state.name().into(),
-        conflict: conflict == Some(Conflict::Open),
-        created,
-        message_ids: indexes.map(|index| record.message_id(index).to_text()).collect(),
-        released_as: released_as(&record, conflict),
+        id: summary.id().into(),
+        state: summary.state.name().into(),
+        conflict: summary.conflict == Some(Conflict::Open),
+        created: summary.created,
+        message_ids: summary.message_ids().map(MessageId::to_text).collect(),
+        released_as: (summary.conflict == Some(Conflict::Released)).then(|| summary.release_id()),
     }
-}
-
-fn released_as(record: &Record, conflict: Option<Conflict>) -> Option<String> {
-    (conflict == Some(Conflict::Released)).then(|| record.release_id())
 }
 
 /// All that there is to tell of one transaction.
@@ -78,7 +73,7 @@ pub fn transaction(stream: &Stream, transaction: &Transaction, full: bool) -> pb
         checks: status.checks,
         check_at: status.decision.is_none().then(|| text::of_time(status.check_at)),
         finished_at: status.finished_at.map(text::of_time),
-        released_as: released_as(record, status.conflict),
+        released_as: (status.conflict == Some(Conflict::Released)).then(|| record.release_id()),
         messages,
         timeline: if full { timeline::of(stream, transaction) } else { Vec::new() },
     }

@@ -1,5 +1,6 @@
 //! The operators' commands: a noun, then a verb. They call a running server over gRPC.
 
+mod cluster;
 mod jobs;
 pub(crate) mod local_server;
 pub(crate) mod output;
@@ -35,6 +36,8 @@ pub enum Command {
     Tail(Plain<tail::TailArgs>),
     /// Show how the streams are doing, and what needs a person
     Status(RemoteArgs),
+    /// See the nodes of a cluster
+    Cluster(Noun<cluster::Verb>),
     /// Print a script that completes commands in a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -74,6 +77,7 @@ impl Command {
             Command::Send(Plain { own, remote }) => own.run(&mut Remote::connect(remote).await?).await,
             Command::Tail(Plain { own, remote }) => own.run(&mut Remote::connect(remote).await?).await,
             Command::Status(remote) => status::run(&mut Remote::connect(remote).await?).await,
+            Command::Cluster(Noun { verb, remote }) => verb.run(&mut Remote::connect(remote).await?).await,
             Command::Completions { shell } => {
                 // The generator panics if it cannot write, so it does not get the pipe.
                 let mut script = Vec::new();

@@ -15,7 +15,7 @@ pub const LARGEST_REPLY: usize = 512 << 20;
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct RemoteArgs {
-    /// The server's address
+    /// The server's address, or several with commas between
     #[arg(long, global = true, value_name = "ADDR", env = "TMC_SERVER", default_value = "127.0.0.1:7400")]
     server: String,
     #[command(flatten)]

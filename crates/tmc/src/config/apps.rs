@@ -3,7 +3,7 @@
 use super::destinations::{self, Destinations};
 use super::reader::{Table, Value};
 use super::routes::{self, Topics};
-use super::{Limits, NO_SQL, StreamConfig, body_limit};
+use super::{EMBEDDED, Limits, NO_SQL, StreamConfig, body_limit};
 use crate::api::{Holder, Keys};
 use std::collections::BTreeMap;
 use tmc_engine::StreamName;
@@ -64,6 +64,7 @@ fn add_keys(keys: &mut Keys, listed: Option<&Value>, holder: Holder) {
 pub fn default_stream(app: &str, limits: &Limits) -> StreamConfig {
     StreamConfig {
         name: StreamName { app: app.into(), stream: DEFAULT.into() },
+        data_source: EMBEDDED.into(),
         policy: Policy { any_topic: true, max_body_bytes: limits.max_body_bytes, ..Policy::default() },
         destinations: BTreeMap::new(),
         checker: None,
@@ -84,6 +85,7 @@ fn stream(name: StreamName, table: &Table, limits: &Limits) -> StreamConfig {
     };
     StreamConfig {
         name,
+        data_source: EMBEDDED.into(),
         policy,
         destinations: BTreeMap::new(),
         checker: check.as_ref().and_then(destinations::checker),

@@ -20,9 +20,13 @@ use toml::de::{DeTable, DeValue};
 const NO_SQL: &str =
     "SQL data sources are not supported yet; remove this, and streams use the embedded store in --data";
 
+/// The store in `--data`.
+pub(crate) const EMBEDDED: &str = "embedded";
+
 pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) keys: Keys,
+    pub(crate) data_sources: BTreeMap<String, Arc<dyn Store>>,
     pub(crate) streams: Vec<StreamConfig>,
 }
 
@@ -37,23 +41,25 @@ pub(crate) struct Limits {
 }
 
 pub(crate) struct StreamConfig {
-    name: StreamName,
+    pub name: StreamName,
+    pub data_source: String,
     policy: Policy,
     destinations: BTreeMap<String, Arc<dyn Destination>>,
     checker: Option<Arc<dyn Checker>>,
 }
 
 impl StreamConfig {
-    pub fn stored_in(self, store: Arc<dyn Store>) -> StreamSpec {
-        let StreamConfig { name, policy, destinations, checker } = self;
-        StreamSpec { name, policy, destinations, checker, store }
+    pub fn stored_in(self, stores: &BTreeMap<String, Arc<dyn Store>>) -> StreamSpec {
+        let StreamConfig { name, data_source, policy, destinations, checker } = self;
+        StreamSpec { store: stores[&data_source].clone(), name, data_source, policy, destinations, checker }
     }
 }
 
 impl Default for Config {
     fn default() -> Config {
         let limits = Limits::read(None);
-        Config { streams: vec![apps::default_stream("default", &limits)], limits, keys: Keys::default() }
+        let (keys, data_sources) = Default::default();
+        Config { streams: vec![apps::default_stream("default", &limits)], limits, keys, data_sources }
     }
 }
 
@@ -96,7 +102,7 @@ impl Config {
         root.forbid("data_sources", NO_SQL);
         let (limits, destinations) = (Limits::read(root.read("limits", Value::table)), destinations::read(&root));
         let (streams, keys) = apps::read(&root, &limits, &destinations);
-        Config { limits, keys, streams }
+        Config { limits, keys, data_sources: BTreeMap::new(), streams }
     }
 }
 

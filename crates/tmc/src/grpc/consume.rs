@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use pb::consume_reply::Frame as Down;
 use std::time::Duration;
-use tmc_engine::{Receive, Received, Settlement, Stream};
+use tmc_engine::{Receive, Received, Stream};
 use tmc_lifecycle::{Error, limits};
 use tmc_proto as pb;
 use tonic::Status;
@@ -110,9 +110,7 @@ impl Consume {
     /// Gives back what was leased and never sent, so that it spends no attempt.
     fn stop_receiving(&mut self) {
         if let Some(Ok(unsent)) = self.receiving.take().and_then(FutureExt::now_or_never) {
-            let (receipts, Receive { topic, group, .. }) =
-                (unsent.iter().map(Received::receipt).collect(), &self.receive);
-            drop(self.stream.settle(topic, group, receipts, Settlement::Release, true));
+            self.stream.give_back(&self.receive, &unsent);
         }
     }
 }

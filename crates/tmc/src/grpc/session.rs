@@ -123,7 +123,7 @@ fn result(reply: Reply, with_id: bool) -> pb::CallResult {
         state: state.into(),
         created: summary.created,
         conflict: summary.conflict == Some(Conflict::Open),
-        id: if with_id { summary.record.content.id.clone() } else { String::new() },
+        id: if with_id { summary.id().into() } else { String::new() },
         error: None,
     }
 }

@@ -95,6 +95,7 @@ service! {
         rewind_group(RewindRequest) -> Group = rewind_group();
         delete_group(GroupRequest) -> Job = delete_group();
         get_status(StreamsRequest) -> ServerStatus = status();
+        get_cluster(ClusterRequest) -> Cluster = cluster();
     }
 }
 

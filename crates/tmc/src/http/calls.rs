@@ -52,6 +52,8 @@ fn reading(table: &mut Table) {
     table.add(call, |caller, id, Nothing {}| async move { caller.get_message(pb::GetMessageRequest { id }).await });
     let call = Get.at("/v1/status", "GetStatus", "How the streams are doing, and what needs a person");
     table.add(call, |caller, (), Nothing {}| async move { caller.status(Default::default()).await });
+    let call = Get.at("/v1/cluster", "GetCluster", "The nodes, and which of them owns which stream");
+    table.add(call, |caller, (), Nothing {}| async move { caller.cluster(pb::ClusterRequest {}).await });
     let call = Get.at(format!("{STREAM}/status"), "GetStreamStatus", "The status of one stream");
     table.add(call, |caller, stream, Nothing {}| async move { caller.status(pb::StreamsRequest { stream }).await });
 }

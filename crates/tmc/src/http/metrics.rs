@@ -15,7 +15,7 @@ use tmc_proto as pb;
 type Labels = Vec<(&'static str, String)>;
 
 pub async fn scrape(caller: &Caller) -> Result<impl IntoResponse + use<>, Problem> {
-    let status = caller.status(Default::default()).await?;
+    let status = caller.status_of_node().await?;
     let mut metrics = Metrics::default();
     metrics.gauge("ready", "Whether every stream takes calls", Vec::new(), caller.api.readiness().is_ok().into());
     for pb::Alert { kind, app, stream, .. } in status.alerts {

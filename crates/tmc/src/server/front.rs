@@ -2,6 +2,7 @@
 
 use super::activity::Ticket;
 use super::body::{Budget, Framing, GuardedBody};
+use super::peers;
 use crate::api::{Api, Caller};
 use crate::config::Limits;
 use crate::grpc::{self, Grpc};
@@ -34,6 +35,9 @@ impl Front {
         request: Request<Incoming>,
         ticket: Arc<Ticket>,
     ) -> Result<Response, Infallible> {
+        if peers::is_greeting(&request) {
+            return Ok(peers::upgrade(self.api.clone(), request));
+        }
         let (is_grpc, path) = (grpc::is_grpc(request.headers()), request.uri().path());
         let (framing, needs_caller) = match is_grpc {
             true if grpc::is_lasting(path) => (Framing::Frames, true),

@@ -150,7 +150,7 @@ async fn serve(
 ) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(move |request| front.clone().answer(request, activity.begin_request()));
-    let mut connection = pin!(protocols.serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(stream), service));
     tokio::select! {
         biased;
         _ = &mut connection => return,

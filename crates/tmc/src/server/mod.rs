@@ -1,9 +1,13 @@
-//! `tmc serve`: wires the store, the engine and the front ends together, and stops them in order.
+//! `tmc serve`: wires the stores, the engine and the front ends together, and stops them in order.
 
 mod activity;
 mod body;
 mod front;
 mod listener;
+mod peers;
+mod stores;
+
+pub(crate) use stores::Stores;
 
 use crate::api::Api;
 use crate::config::Config;
@@ -15,12 +19,11 @@ use front::Front;
 use listener::Listener;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Engine, Options};
+use tmc_engine::{Engine, Membership, NodeState, Options};
 use tmc_lifecycle::{Code, Error};
-use tmc_stores::log::LogStore;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 use tracing_subscriber::EnvFilter;
@@ -39,6 +42,9 @@ pub struct ServeArgs {
     /// The address for HTTP and gRPC. Port 0 picks a free one. Any but a loopback address needs keys
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7400")]
     listen: String,
+    /// The address at which the other nodes of a cluster reach this one [default: the listening address]
+    #[arg(long, value_name = "ADDR", value_parser = peers::address)]
+    advertise: Option<String>,
 }
 
 /// Runs until SIGTERM or SIGINT.
@@ -49,10 +55,13 @@ pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
 
     let config = args.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
-    let server = Server::start(config, &args.data, &args.listen).await?;
-    let (folder, address) = (std::path::absolute(&args.data).unwrap_or(args.data), server.address());
+    let mut lines = Vec::from_iter(config.data_sources.keys().map(|name| format!("data source: {name}")));
+    let server = Server::start(config, &args).await?;
+    if server.api.stores.embedded.is_some() {
+        lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));
+    }
     // A closed stdout is no reason to stop serving.
-    let _ = writeln!(std::io::stdout(), "data folder: {}\nlistening on: {address}\nTMC is ready", folder.display());
+    let _ = writeln!(std::io::stdout(), "{}\nlistening on: {}\nTMC is ready", lines.join("\n"), server.address());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -71,8 +80,8 @@ pub struct Server {
 
 impl Server {
     /// Returns when the server takes calls.
-    pub async fn start(config: Config, data: &Path, listen: &str) -> anyhow::Result<Server> {
-        let address = resolve(listen).await?;
+    pub async fn start(config: Config, args: &ServeArgs) -> anyhow::Result<Server> {
+        let address = resolve(&args.listen).await?;
         if config.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
             bail!(
                 "with no keys configured, TMC listens on loopback only, and {address} is not: add `keys = [\"…\"]` \
@@ -81,28 +90,56 @@ impl Server {
             );
         }
         let max_connections = listener::connections_allowed(config.limits.max_connections);
-        let folder = data.to_owned();
-        let store = tokio::task::spawn_blocking(move || LogStore::open(&folder)).await??;
+        let stores = Stores::open(&config, &args.data).await?;
         let socket = listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let address = socket.local_addr()?;
 
-        let specs = config.streams.into_iter().map(|stream| stream.stored_in(store.clone())).collect();
-        let api = Arc::new(Api::new(Engine::start(specs, Options::default()).await?, store, config.keys));
+        let advertised = args.advertise.clone().map_or_else(|| peers::address_of(address), Ok)?;
+        let membership = Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp) });
+        let specs = config.streams.into_iter().map(|stream| stream.stored_in(&stores.all)).collect();
+        let engine = Engine::start(specs, Options { membership, ..Options::default() }).await?;
+        let api = Arc::new(Api::new(engine, stores, advertised, config.keys));
         let limits = crate::config::Limits { max_connections, ..config.limits };
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
-        Ok(Server { api, address, listening })
+        let server = Server { api, address, listening };
+        match server.join_cluster().await {
+            Ok(()) => Ok(server),
+            Err(error) => {
+                server.stop().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Comes after listening, since the other nodes call back.
+    async fn join_cluster(&self) -> anyhow::Result<()> {
+        self.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
+        let mut nodes = self.api.engine.sources().into_iter().flat_map(|source| source.nodes);
+        let other = nodes.find(|node| !node.is_this_one && node.state == NodeState::Live);
+        if let Some(other) = other.filter(|_| self.api.stores.embedded.is_some()) {
+            bail!(
+                "a stream in the embedded store can be on only one node, and another is running at {}: give every \
+                 stream a SQL data source, with `tmc store move`",
+                other.address
+            );
+        }
+        Ok(())
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Takes no more calls, answers those that it has, ends sessions and long polls, and closes the store.
+    /// Hands its streams to other nodes, takes no more calls, answers those that it has, ends sessions and long polls,
+    /// and closes the store.
     pub async fn stop(mut self) {
+        self.api.engine.hand_over().await;
         self.api.stopping.cancel();
         self.api.engine.stop().await;
-        self.api.store.close().await;
+        if let Some(store) = &self.api.stores.embedded {
+            store.close().await;
+        }
         let _ = tokio::time::timeout(LAST_REPLIES, &mut self.listening).await;
     }
 }

@@ -153,6 +153,9 @@ impl Session {
         if state.closed || !refused.is_empty() {
             self.link.ring();
         }
+        // This node may be cut off where another is not.
+        let unavailable = refused.iter().map(|(_, why)| why).find(|why| why.code() == "unavailable");
+        let reason_to_move = unavailable.filter(|_| self.link.has_other_servers()).cloned();
         for (call, why) in refused {
             state.backlog.rest(call, why, Instant::now());
         }
@@ -162,7 +165,7 @@ impl Session {
         }
         drop(state);
         self.room.notify_waiters();
-        Ok(())
+        reason_to_move.map_or(Ok(()), Err)
     }
 
     fn send_answer(&self, answer: CheckAnswer) {
