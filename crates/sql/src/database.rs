@@ -16,7 +16,7 @@ pub struct Options {
     pub lock_timeout: Duration,
     /// The server ends a transaction whose client has been silent for this long. Oracle has no such setting.
     pub abandon_after: Option<Duration>,
-    /// Keeps PostgreSQL's planner to index look-ups, whatever its statistics say.
+    /// Keeps to index look-ups, whatever the statistics say: on PostgreSQL always, on MySQL for UPDATE and DELETE.
     pub indexes_only: bool,
 }
 

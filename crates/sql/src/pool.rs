@@ -90,6 +90,7 @@ impl Lease {
     }
 
     async fn run_patiently(&mut self, round: Round<'_>) -> Result<Vec<Reply>, Error> {
+        let mut is_repeat = false;
         if !self.is_used() {
             self.slot = self.pool.slots.clone().acquire_owned().await.ok();
             if let Some(pooled) = self.pool.take_idle() {
@@ -97,12 +98,14 @@ impl Lease {
                     Err(error) if error.kind == ErrorKind::Connection => self.pool.close_idle(),
                     result => return result,
                 }
+                is_repeat = true;
             }
             self.connection = Some(self.pool.connect().await?);
         }
         let ended = || Error::new(ErrorKind::Other, "the transaction has ended with an earlier error");
         let connection = self.connection.take().ok_or_else(ended)?;
-        self.run_on(connection, round).await
+        let replies = self.run_on(connection, round).await?;
+        Ok(replies.into_iter().map(|reply| Reply { is_repeat, ..reply }).collect())
     }
 
     async fn run_on(&mut self, mut connection: Box<dyn Connection>, round: Round<'_>) -> Result<Vec<Reply>, Error> {

@@ -15,6 +15,8 @@ pub struct Reply {
     pub rows: Vec<Row>,
     /// The rows that an INSERT, UPDATE or DELETE matched, whether or not their values changed.
     pub affected: u64,
+    /// The statement was sent before, on a connection that died, and may have run there too.
+    pub is_repeat: bool,
 }
 
 impl Statement {

@@ -79,6 +79,9 @@ fn settings(options: &Options) -> Vec<String> {
         variables +=
             &format!(", wait_timeout = {seconds}, net_read_timeout = {seconds}, net_write_timeout = {seconds}");
     }
+    if options.indexes_only {
+        variables += ", sql_safe_updates = 1";
+    }
     vec![variables, "SET NAMES utf8mb4".into(), "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".into()]
 }
 
@@ -117,7 +120,7 @@ async fn query(connection: &mut Conn, Statement { sql, parameters, .. }: &Statem
         row.unwrap().into_iter().zip(columns.iter()).map(read).collect::<Result<_, _>>().map(Row)
     };
     let rows = rows.map_err(classify)?.into_iter().map(row).collect::<Result<_, _>>()?;
-    Ok(Reply { rows, affected: connection.affected_rows() })
+    Ok(Reply { rows, affected: connection.affected_rows(), is_repeat: false })
 }
 
 fn write(value: &Value) -> Result<mysql_async::Value, Error> {

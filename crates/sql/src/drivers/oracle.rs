@@ -96,7 +96,7 @@ fn query(connection: &oracledb::Connection, statement: &Statement) -> Result<Rep
     if prepared.is_query() {
         let cursor = prepared.query(&values).map_err(classify)?;
         let rows = cursor.map(|row| read(&row.map_err(classify)?)).collect::<Result<_, _>>()?;
-        return Ok(Reply { rows, affected: 0 });
+        return Ok(Reply { rows, ..Reply::default() });
     }
     let affected = if statement.runs > 1 {
         let runs = Vec::from_iter(values.chunks(values.len() / statement.runs));
@@ -104,7 +104,7 @@ fn query(connection: &oracledb::Connection, statement: &Statement) -> Result<Rep
     } else {
         prepared.execute(&values).map_err(classify)?.rows_affected()
     };
-    Ok(Reply { rows: Vec::new(), affected })
+    Ok(Reply { affected, ..Reply::default() })
 }
 
 fn write(value: &Value) -> Result<Box<dyn ToDbValue>, Error> {

@@ -150,7 +150,7 @@ async fn query(client: &Client, statement: &Statement) -> Result<Option<Reply>, 
         };
         rows.push(Row(row.columns().iter().enumerate().map(value).collect::<Result<_, _>>()?));
     }
-    Ok(Some(Reply { rows, affected: stream.rows_affected().unwrap_or_default() }))
+    Ok(Some(Reply { rows, affected: stream.rows_affected().unwrap_or_default(), is_repeat: false }))
 }
 
 fn classify(error: tokio_postgres::Error) -> Error {
