@@ -2,7 +2,7 @@
 
 use crate::cluster::OWNERLESS;
 use crate::state::{Inquired, StreamState};
-use crate::store::{Key, StoreError, Tenure};
+use crate::store::{Batch, Key, Loaded, StoreError, Tenure};
 use crate::stream::Shared;
 use crate::{Store, step_aside_after};
 use std::future::poll_fn;
@@ -57,6 +57,15 @@ impl Write {
         })
         .await
     }
+}
+
+/// A stale owner must not act on what its successor wrote, so the epoch is checked after a read that found anything.
+async fn load(tenure: &dyn Tenure, keys: &[Key<'_>]) -> Result<Vec<Loaded>, StoreError> {
+    let loaded = tenure.load(keys, LOAD_BYTES).await?;
+    if loaded.iter().any(|loaded| *loaded != Loaded::Absent) {
+        tenure.write(Batch::default()).await?;
+    }
+    Ok(loaded)
 }
 
 impl Runner {
@@ -156,11 +165,8 @@ impl Runner {
             return Ok(());
         }
         let (keys, plan) = self.state.take_mail();
-        let loaded = if keys.is_empty() {
-            Vec::new()
-        } else {
-            self.write.alongside(self.tenure.load(&keys, LOAD_BYTES)).await?
-        };
+        let loaded =
+            if keys.is_empty() { Vec::new() } else { self.write.alongside(load(&*self.tenure, &keys)).await? };
         self.state.apply(plan, loaded, self.tenure.has_room(), self.now());
         Ok(())
     }
@@ -214,11 +220,12 @@ impl Runner {
                 // A scan is only right if the store has every change.
                 self.flush().await?;
                 let pages = self.tenure.scan(&reads.scans).await?;
+                self.tenure.write(Batch::default()).await?;
                 self.state.scanned(&reads, pages);
             }
             if !reads.seqs.is_empty() {
                 let keys: Vec<Key> = reads.seqs.iter().map(|&seq| Key::Seq(seq)).collect();
-                let loaded = self.write.alongside(self.tenure.load(&keys, LOAD_BYTES)).await?;
+                let loaded = self.write.alongside(load(&*self.tenure, &keys)).await?;
                 self.state.loaded(&reads.seqs, loaded, self.now());
             }
         }

@@ -71,7 +71,8 @@ pub struct Acquired {
 /// One stream, held under one epoch. Reads see every write that has returned, and nothing that is not durable.
 #[async_trait]
 pub trait Tenure: Send + Sync {
-    /// Checks the epoch, and makes the whole batch durable or none of it. An empty batch only checks the epoch.
+    /// Checks the epoch, and makes the whole batch durable or none of it. An empty batch only checks the epoch,
+    /// and may come while another is being written.
     async fn write(&self, batch: Batch) -> Result<(), StoreError>;
 
     /// Answers the keys in order, stopping early once `max_bytes` are loaded, but never before the first.

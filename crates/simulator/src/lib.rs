@@ -7,4 +7,4 @@ mod sim;
 
 pub use clock::{FakeClock, run_on_fake_time};
 pub use disk::FakeDisk;
-pub use sim::{Bug, Run, Tally, simulate, small_tuning};
+pub use sim::{Bug, Run, Setup, Tally, simulate, small_tuning};

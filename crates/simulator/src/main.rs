@@ -1,10 +1,12 @@
 use clap::Parser;
 use std::process::ExitCode;
-use tmc_simulator::{Tally, simulate};
+use tmc_simulator::{Setup, Tally, simulate};
 
 /// Simulates seeds until one breaks a guarantee.
 #[derive(Parser)]
 struct Arguments {
+    #[arg(long, value_enum, default_value_t = Setup::Embedded)]
+    setup: Setup,
     /// The first seed. To replay one, give it here with `--seeds 1`.
     #[arg(long, default_value_t = 0)]
     from: u64,
@@ -14,10 +16,10 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { from, seeds } = Arguments::parse();
+    let Arguments { setup, from, seeds } = Arguments::parse();
     let mut tally = Tally::default();
     for seed in (from..).take(seeds as usize) {
-        let run = simulate(seed, None);
+        let run = simulate(setup, seed, None);
         if let Some(failure) = run.failure() {
             eprintln!("{failure}");
             return ExitCode::FAILURE;

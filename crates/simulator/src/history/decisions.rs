@@ -89,7 +89,9 @@ impl Judge<'_> {
     /// Whether the producer, or a verdict that counts, may have rolled it back.
     pub(super) fn may_be_rolled_back(&self) -> bool {
         let story = self.story;
-        let surely_over = story.prepare_began().map(|began| began.time + self.promises.max_transaction_time);
+        let surely_over = story
+            .prepare_began()
+            .map(|began| began.time + self.promises.max_transaction_time - self.promises.clock_error);
         let mut verdicts = story.verdicts.iter().filter(|verdict| verdict.outcome == Rollback);
         story.calls.iter().any(|call| call.asks_for(Rollback) && call.may_have_happened())
             || verdicts.any(|it| {

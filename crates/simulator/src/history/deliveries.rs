@@ -69,7 +69,11 @@ impl Judge<'_> {
                 Schedule::AfterCommit(delay) => committing.map(|cause| cause.time + delay),
                 Schedule::At(time) => Some(time),
             };
-            self.forbid(due.is_some_and(|due| at.time < due), 2, "a delayed message arrived early");
+            self.forbid(
+                due.is_some_and(|due| at.time + self.promises.clock_error < due),
+                2,
+                "a delayed message arrived early",
+            );
             let is_first = story.first_arrival(&arrival.route, position) == Some(*at);
             *if is_first { &mut self.findings.arrivals } else { &mut self.findings.duplicates } += 1;
             self.forbid(

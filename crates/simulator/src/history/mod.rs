@@ -21,6 +21,8 @@ pub struct Promises {
     pub routes_of: fn(&Message) -> Vec<&'static str>,
     /// Nothing was made to fail, so nothing may arrive twice.
     pub without_faults: bool,
+    /// How far apart the clocks of two owners may be.
+    pub clock_error: Duration,
 }
 
 /// A time, with a count that orders moments within one millisecond.

@@ -23,10 +23,12 @@ pub enum Bug {
     SpendAttemptsInOutage,
     TreatBodiesAsText,
     ExpireEarly,
+    /// In a cluster: a stale owner is told that its write has landed.
+    IgnoreEpoch,
 }
 
 impl Bug {
-    /// In the order of the guarantees that they break, from G1 on.
+    /// Those of one node, in the order of the guarantees that they break, from G1 on.
     pub const ALL: [Bug; 11] = [
         Bug::ReplyBeforeSync,
         Bug::ConfirmBeforeDestination,

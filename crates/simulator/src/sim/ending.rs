@@ -14,7 +14,7 @@ use tokio::time::sleep;
 const DRAIN_SECONDS: usize = 90;
 
 pub async fn conclude(world: &Arc<World>) {
-    sleep((world.calm_at + PATIENCE).since(world.now())).await;
+    sleep(PATIENCE).await;
     for site in 0..world.sites.len() {
         let Some(stream) = world.stream(site) else { return world.complain("the server did not start".into()) };
         let concluded = async {

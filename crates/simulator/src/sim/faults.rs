@@ -22,12 +22,16 @@ pub async fn make_trouble(world: &Arc<World>) {
             break_something(world).await;
         }
     }
-    *world.weather.lock() = Weather::default();
-    world.is_calm.store(true, Ordering::Relaxed);
-    world.disk.lock().heal();
+    calm_down(world);
     if world.scenario.has_faults {
         crash(world).await;
     }
+}
+
+pub fn calm_down(world: &World) {
+    *world.weather.lock() = Weather::default();
+    world.is_calm.store(true, Ordering::Relaxed);
+    world.disk.lock().heal();
 }
 
 async fn break_something(world: &Arc<World>) {
@@ -48,11 +52,18 @@ async fn break_something(world: &Arc<World>) {
             world.count("clean stops");
             world.stop_node().await;
         }
-        10 | 11 => world.weather.lock().network_is_bad = world.chance(50),
-        12 | 13 => world.weather.lock().consumers_are_bad = world.chance(50),
-        14 | 15 => world.weather.lock().checker = world.choose(&HEALTHS),
-        16..=19 => drop(world.weather.lock().routes.insert(world.choose(&ROUTES), world.choose(&HEALTHS))),
-        20 | 21 => drop(tokio::time::timeout(CALL_TIMEOUT, meddle(world)).await),
+        _ => change_weather(world).await,
+    }
+}
+
+/// The faults that lie outside the server.
+pub async fn change_weather(world: &World) {
+    match world.pick(0..14) {
+        0 | 1 => world.weather.lock().network_is_bad = world.chance(50),
+        2 | 3 => world.weather.lock().consumers_are_bad = world.chance(50),
+        4 | 5 => world.weather.lock().checker = world.choose(&HEALTHS),
+        6..=9 => drop(world.weather.lock().routes.insert(world.choose(&ROUTES), world.choose(&HEALTHS))),
+        10 | 11 => drop(tokio::time::timeout(CALL_TIMEOUT, meddle(world)).await),
         _ => {}
     }
 }

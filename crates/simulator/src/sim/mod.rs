@@ -2,6 +2,7 @@
 
 mod bugs;
 mod checker;
+mod cluster;
 mod consumers;
 mod destination;
 mod ending;
@@ -55,11 +56,22 @@ impl Run {
     }
 }
 
-pub fn simulate(seed: u64, bug: Option<Bug>) -> Run {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Setup {
+    /// One node on the embedded store, with faults of the disk
+    Embedded,
+    /// Three nodes on one database, with faults of ownership
+    Cluster,
+}
+
+pub fn simulate(setup: Setup, seed: u64, bug: Option<Bug>) -> Run {
     run_on_fake_time(async {
-        let world = World::new(seed, bug);
+        let world = World::new(setup, seed, bug);
         let (mut producers, mut others) = (JoinSet::new(), JoinSet::new());
-        world.start_node().await;
+        match setup {
+            Setup::Embedded => world.start_node().await,
+            Setup::Cluster => world.start_cluster().await,
+        }
         for site in 0..world.sites.len() {
             (0..world.scenario.producers)
                 .for_each(|number| _ = producers.spawn(producers::produce(world.clone(), site, number)));
@@ -69,10 +81,14 @@ pub fn simulate(seed: u64, bug: Option<Bug>) -> Run {
                 .take(4)
                 .for_each(|group| _ = others.spawn(consumers::consume(world.clone(), site, group)));
         }
-        faults::make_trouble(&world).await;
+        match setup {
+            Setup::Embedded => faults::make_trouble(&world).await,
+            Setup::Cluster => cluster::make_trouble(&world).await,
+        }
         producers.join_all().await;
         ending::conclude(&world).await;
         world.kill_node();
+        world.end_cluster();
 
         let (mut violations, mut story) = (Vec::new(), String::new());
         for site in &world.sites {

@@ -3,7 +3,7 @@
 use super::checker::FakeChecker;
 use super::destination::FakeDestination;
 use super::world::{ACKED_TOPIC, BROKER_TOPIC, MAX_TRANSACTION_TIME, QUEUE_TOPIC, World};
-use super::{Bug, bugs};
+use super::{Bug, Setup, bugs};
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_engine::{Destination, Engine, Options, Store, Stream, StreamSpec};
@@ -69,19 +69,22 @@ impl World {
         };
         let shared = bugs::plant_in_store(self, store.clone());
         let specs = (0..self.sites.len()).map(|site| self.stream_spec(site, shared.clone())).collect();
-        let options = Options {
+        if let Ok(engine) = Engine::start(specs, self.options()).await {
+            *self.node.lock() = Some(Node { engine: Arc::new(engine), store });
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
             clock: Arc::new(self.clock),
             seed: self.pick(0..u64::MAX),
             cache_bytes: self.choose(&[0, 8 << 10, 1 << 20]),
             window: self.choose(&[2, 16, 4096]),
             membership: None,
-        };
-        if let Ok(engine) = Engine::start(specs, options).await {
-            *self.node.lock() = Some(Node { engine: Arc::new(engine), store });
         }
     }
 
-    fn stream_spec(self: &Arc<World>, site: usize, store: Arc<dyn Store>) -> StreamSpec {
+    pub fn stream_spec(self: &Arc<World>, site: usize, store: Arc<dyn Store>) -> StreamSpec {
         let destination = |route: &'static str| {
             let capacity = self.choose(&[1, 4, 64]);
             (
@@ -104,9 +107,14 @@ impl World {
         }
     }
 
+    /// In a cluster, through any one of the nodes.
     pub fn stream(&self, site: usize) -> Option<Stream> {
-        let name = &self.sites[site].name;
-        self.node.lock().as_ref()?.engine.stream(&name.app, &name.stream).ok().cloned()
+        let (name, places) = (&self.sites[site].name, &self.cluster.places);
+        let engine = match self.scenario.setup {
+            Setup::Embedded => self.node.lock().as_ref()?.engine.clone(),
+            Setup::Cluster => places[self.pick(0..places.len() as u64) as usize].engine()?,
+        };
+        engine.stream(&name.app, &name.stream).ok().cloned()
     }
 
     pub fn kill_node(&self) {

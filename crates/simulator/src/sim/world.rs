@@ -1,7 +1,8 @@
 //! What the actors of one run share.
 
+use super::cluster::{CLOCK_ERROR, Cluster};
 use super::node::Node;
-use super::{Bug, Tally};
+use super::{Bug, Setup, Tally};
 use crate::history::{History, Promises};
 use crate::{FakeClock, FakeDisk};
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ pub const LATE_GROUP: &str = "work/queue/late";
 
 /// What differs from seed to seed, apart from the dice.
 pub struct Scenario {
+    pub setup: Setup,
     pub has_faults: bool,
     pub producers: usize,
     pub duration: Duration,
@@ -69,6 +71,7 @@ pub struct World {
     pub weather: Mutex<Weather>,
     pub disk: Mutex<FakeDisk>,
     pub node: Mutex<Option<Node>>,
+    pub cluster: Cluster,
     pub tally: Mutex<Tally>,
     pub troubles: Mutex<Vec<String>>,
     random: Mutex<fastrand::Rng>,
@@ -89,16 +92,19 @@ fn routes_of_kept(message: &Message) -> Vec<&'static str> {
 }
 
 impl World {
-    pub fn new(seed: u64, bug: Option<Bug>) -> Arc<World> {
+    pub fn new(setup: Setup, seed: u64, bug: Option<Bug>) -> Arc<World> {
         let (mut random, clock) = (fastrand::Rng::with_seed(seed), FakeClock::start());
+        let is_cluster = setup == Setup::Cluster;
         let scenario = Scenario {
+            setup,
             has_faults: random.u8(..10) > 0,
             producers: random.usize(1..5),
-            duration: Duration::from_secs(random.u64(3..16)),
+            duration: Duration::from_secs(random.u64(3..16) + if is_cluster { 8 } else { 0 }),
             order_keys: random.u32(1..6),
         };
         let site = |number: usize| {
-            let expires = random.u8(..3) > 0;
+            // A call that waits in a frozen node could outlast a short retention.
+            let expires = random.u8(..3) > 0 && !is_cluster;
             let retention = if expires { SHORT_RETENTION } else { Duration::from_secs(24 * 3600) };
             let routes_of = if expires { routes_of } else { routes_of_kept };
             let promises = Promises {
@@ -106,12 +112,13 @@ impl World {
                 retention,
                 routes_of,
                 without_faults: !scenario.has_faults,
+                clock_error: if is_cluster { CLOCK_ERROR } else { Duration::ZERO },
             };
             let name = StreamName { app: "shop".into(), stream: format!("stream-{number}") };
             Site { name, retention, history: History::new(promises, move || clock.now()), database: Mutex::default() }
         };
         let sites = (0..1 + seed as usize % 2).map(site).collect();
-        let (is_calm, weather, node, tally, troubles) = Default::default();
+        let (is_calm, weather, node, cluster, tally, troubles) = Default::default();
         let (calm_at, disk) = (clock.now() + scenario.duration, Mutex::new(FakeDisk::new(random.u64(..), DISK_BYTES)));
         Arc::new(World {
             scenario,
@@ -123,6 +130,7 @@ impl World {
             weather,
             disk,
             node,
+            cluster,
             tally,
             troubles,
             random: Mutex::new(random),

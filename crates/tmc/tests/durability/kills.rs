@@ -129,7 +129,13 @@ async fn read_back(mut client: TransactionsClient<Channel>, history: &History, i
 async fn kills_under_load_lose_nothing_that_was_acknowledged() {
     let rounds = std::env::var("TMC_KILL_ROUNDS").map_or(10, |rounds| rounds.parse().unwrap());
     let (max_transaction_time, retention) = (Duration::from_secs(1), Duration::from_secs(3 * 24 * 3600));
-    let promises = Promises { max_transaction_time, retention, routes_of: |_| vec![ROUTE], without_faults: false };
+    let promises = Promises {
+        max_transaction_time,
+        retention,
+        routes_of: |_| vec![ROUTE],
+        without_faults: false,
+        clock_error: Duration::ZERO,
+    };
     let history = Arc::new(History::new(promises, || SystemClock.now()));
     let mut server = Server::start(std::env::var("TMC").unwrap_or(crate::TMC.into()), CONFIG).await;
     let (sdk, stop) = (Client::new(&server.address()).unwrap(), CancellationToken::new());
