@@ -20,7 +20,7 @@ enum Command {
     /// Work with the configuration
     #[command(subcommand)]
     Config(tmc::config::ConfigCommand),
-    /// Verify or repair the embedded store
+    /// Verify or repair the embedded store, print a database's tables, or move streams
     #[command(subcommand)]
     Store(tmc::store_commands::StoreCommand),
     /// Copy the embedded store, also while the server runs
@@ -39,7 +39,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => tmc::server::serve(args).await,
         Command::Config(command) => command.run(),
-        Command::Store(command) => command.run(),
+        Command::Store(command) => command.run().await,
         Command::Backup(args) => args.run(),
         Command::Restore(args) => args.run(),
         Command::Demo => tmc::demo::run().await,

@@ -1,5 +1,6 @@
-//! `tmc store verify`, `tmc store repair`, `tmc backup` and `tmc restore`.
+//! `tmc store`, `tmc backup` and `tmc restore`.
 
+use crate::data_source_commands::{MoveArgs, SchemaArgs};
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
@@ -28,6 +29,10 @@ pub enum StoreCommand {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Print the SQL that makes a data source's tables
+    Schema(SchemaArgs),
+    /// Take streams to the data source that the configuration gives them, with their servers stopped
+    Move(MoveArgs),
 }
 
 #[derive(Args)]
@@ -48,24 +53,37 @@ pub struct RestoreArgs {
 }
 
 impl StoreCommand {
-    pub fn run(self) -> Result<()> {
-        let (StoreCommand::Verify(folder) | StoreCommand::Repair { folder, .. }) = &self;
-        let disk = Arc::new(Folder::lock(&folder.data)?);
+    pub async fn run(self) -> Result<()> {
+        match self {
+            StoreCommand::Verify(folder) => match folder.examine()? {
+                (_, report) if report.damage.is_empty() => Ok(()),
+                _ => bail!("the store is damaged: restore a backup, or run `tmc store repair` to keep the rest"),
+            },
+            StoreCommand::Repair { folder, yes } => folder.repair(yes),
+            StoreCommand::Schema(args) => args.run(),
+            StoreCommand::Move(args) => args.run().await,
+        }
+    }
+}
+
+impl DataFolder {
+    fn examine(&self) -> Result<(Arc<Folder>, Report)> {
+        let disk = Arc::new(Folder::lock(&self.data)?);
         let report = log::verify(disk.clone())?;
         print(&report, &mut io::stdout().lock())?;
-        match self {
-            _ if report.damage.is_empty() => Ok(()),
-            StoreCommand::Verify(_) => {
-                bail!("the store is damaged: restore a backup, or run `tmc store repair` to keep the rest")
-            }
-            StoreCommand::Repair { yes, .. } => {
-                if !yes && (report.has_unnamed_loss || !report.affected.is_empty()) {
-                    crate::cli::output::confirm("Give up on what is listed above, and keep the rest?")?;
-                }
-                log::repair(disk, Tuning::default())?;
-                Ok(writeln!(io::stdout(), "The store is repaired. Any damaged segment is kept as *.log.damaged.")?)
-            }
+        Ok((disk, report))
+    }
+
+    fn repair(&self, is_confirmed: bool) -> Result<()> {
+        let (disk, report) = self.examine()?;
+        if report.damage.is_empty() {
+            return Ok(());
         }
+        if !is_confirmed && (report.has_unnamed_loss || !report.affected.is_empty()) {
+            crate::cli::output::confirm("Give up on what is listed above, and keep the rest?")?;
+        }
+        log::repair(disk, Tuning::default())?;
+        Ok(writeln!(io::stdout(), "The store is repaired. Any damaged segment is kept as *.log.damaged.")?)
     }
 }
 

@@ -1,9 +1,10 @@
 //! `[apps.NAME]` with its streams, and `[operators.NAME]`.
 
+use super::data_sources::{self, DataSources};
 use super::destinations::{self, Destinations};
 use super::reader::{Table, Value};
 use super::routes::{self, Topics};
-use super::{EMBEDDED, Limits, NO_SQL, StreamConfig, body_limit};
+use super::{EMBEDDED, Limits, StreamConfig, body_limit};
 use crate::api::{Holder, Keys};
 use std::collections::BTreeMap;
 use tmc_engine::StreamName;
@@ -11,7 +12,12 @@ use tmc_lifecycle::Policy;
 
 const DEFAULT: &str = "default";
 
-pub fn read(root: &Table, limits: &Limits, destinations: &Destinations) -> (Vec<StreamConfig>, Keys) {
+pub fn read(
+    root: &Table,
+    limits: &Limits,
+    destinations: &Destinations,
+    sources: &DataSources,
+) -> (Vec<StreamConfig>, Keys) {
     let (mut streams, mut keys) = (Vec::new(), Keys::default());
     for (app, mut table) in named_tables(root, "apps") {
         table
@@ -19,17 +25,19 @@ pub fn read(root: &Table, limits: &Limits, destinations: &Destinations) -> (Vec<
         add_keys(&mut keys, table.get("keys"), Holder::App(app.into()));
         let (configured, mut topics) = (named_tables(&table, "streams"), Topics::default());
         if configured.is_empty() {
-            streams.push(default_stream(app, limits));
+            let data_source = data_sources::choose(sources, None, &table.whole);
+            streams.push(StreamConfig { data_source, ..default_stream(app, limits) });
         }
-        for (name, mut table) in configured {
-            table.forbid("data_source", NO_SQL);
+        for (name, table) in configured {
             let mut stream = stream(StreamName { app: app.into(), stream: name.into() }, &table, limits);
+            stream.data_source = data_sources::choose(sources, Some(&table), &table.whole);
             routes::read(&table, &mut stream, destinations, &mut topics);
             streams.push(stream);
         }
     }
     if streams.is_empty() {
-        streams.push(default_stream(DEFAULT, limits));
+        let data_source = data_sources::choose(sources, None, root.get("data_sources").unwrap_or(&root.whole));
+        streams.push(StreamConfig { data_source, ..default_stream(DEFAULT, limits) });
     }
     for (name, table) in named_tables(root, "operators") {
         add_keys(&mut keys, table.require("keys"), Holder::Operator(name.into()));

@@ -1,9 +1,12 @@
 //! The TOML configuration. `docs/configuration.md` lists its keys.
 
 mod apps;
+mod data_sources;
 mod destinations;
 mod reader;
 mod routes;
+
+pub(crate) use data_sources::EMBEDDED;
 
 use crate::api::Keys;
 use anyhow::{Context, bail};
@@ -15,18 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use tmc_engine::{Checker, Destination, Store, StreamName, StreamSpec};
 use tmc_lifecycle::{Policy, limits};
+use tmc_stores::sql::SqlStore;
 use toml::de::{DeTable, DeValue};
-
-const NO_SQL: &str =
-    "SQL data sources are not supported yet; remove this, and streams use the embedded store in --data";
-
-/// The store in `--data`.
-pub(crate) const EMBEDDED: &str = "embedded";
 
 pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) keys: Keys,
-    pub(crate) data_sources: BTreeMap<String, Arc<dyn Store>>,
+    pub(crate) data_sources: BTreeMap<String, Arc<SqlStore>>,
     pub(crate) streams: Vec<StreamConfig>,
 }
 
@@ -98,11 +96,12 @@ impl Config {
         }
     }
 
-    fn read(mut root: Table) -> Config {
-        root.forbid("data_sources", NO_SQL);
+    fn read(root: Table) -> Config {
+        let data_sources = data_sources::read(&root);
         let (limits, destinations) = (Limits::read(root.read("limits", Value::table)), destinations::read(&root));
-        let (streams, keys) = apps::read(&root, &limits, &destinations);
-        Config { limits, keys, data_sources: BTreeMap::new(), streams }
+        let (streams, keys) = apps::read(&root, &limits, &destinations, &data_sources);
+        let data_sources = data_sources.into_iter().filter_map(|(name, store)| Some((name, store?))).collect();
+        Config { limits, keys, data_sources, streams }
     }
 }
 

@@ -55,7 +55,8 @@ pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
 
     let config = args.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
-    let mut lines = Vec::from_iter(config.data_sources.keys().map(|name| format!("data source: {name}")));
+    let mut lines =
+        Vec::from_iter(config.data_sources.iter().map(|(name, it)| format!("data source: {name} ({})", it.kind())));
     let server = Server::start(config, &args).await?;
     if server.api.stores.embedded.is_some() {
         lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));

@@ -92,8 +92,8 @@ routes = [{ topic = "d", destination = "queue" }]
 #[test]
 fn no_error_shows_a_secret() {
     let printed = assert_errors(
-        r#"[data_sources.main] # ! not supported yet
-url = "postgres://tmc:hunter2@127.0.0.1/tmc"
+        r#"[data_sources.main]
+url = "postgers://tmc:hunter2@127.0.0.1/tmc" # ! data_sources.main.url: 
 [destinations.broker] # ! destinations.broker: 
 kind = "rabbitmq"
 url = "ampq://tmc:hunter2@127.0.0.1"
@@ -102,7 +102,7 @@ keys = ["hunter2", "hunter2 too"] # ! no space
 keys = ["hunter2"] # ! duplicate key
 [apps.shop.fences.db] # ! cannot query a fence database
 [apps.shop.streams.s]
-data_source = "main" # ! not supported yet
+data_source = "mian" # ! did you mean "main"?
 routes = [{ topic = "t", destination = "amqp://tmc:hunter2@127.0.0.1" }] # ! there is no [destinations.NAME]
 [operators.oncall]
 keys = [
