@@ -43,7 +43,11 @@ impl Mysql {
 fn checked_tls(address: &Address, check: Check) -> Result<SslOpts, String> {
     let files = address.files();
     files.client_config(check)?;
-    let mut tls = SslOpts::default().with_danger_skip_domain_validation(check == Check::Authority);
+    let mut tls = SslOpts::default();
+    if check == Check::Authority {
+        // The driver knows a wrong name by this word in the error's text, which rustls now has only as the name.
+        tls = tls.with_danger_skip_domain_validation(true).with_danger_tls_hostname_override(Some("NotValidForName"));
+    }
     if files.authorities.path.is_some() {
         tls = tls.with_root_certs(vec![files.authorities.read()?.into()]).with_disable_built_in_roots(true);
     }

@@ -68,6 +68,13 @@ async fn end_lock_holders(database: &Database, tables: &Tables) {
     }
 }
 
+/// It needs no lock, since nothing is written: a newer owner can only begin once its epoch is seen here.
+pub async fn check(database: &Database, tables: &Tables, epoch: i64) -> Outcome<()> {
+    let sql = format!("SELECT epoch FROM tmc_epochs WHERE {} AND epoch = ?", row_of(tables, Task::Write));
+    let current = database.query(Statement::new(sql).bind(epoch)).await?;
+    if current.is_empty() { Err(StoreError::Fenced.into()) } else { Ok(()) }
+}
+
 /// The end of a SELECT that gives one row, locked, if the epoch is still the current one. It takes the epoch.
 pub fn while_current(tables: &Tables, task: Task) -> String {
     format!("FROM tmc_epochs WHERE {} AND epoch = ? FOR UPDATE", row_of(tables, task))

@@ -82,14 +82,18 @@ async fn step(held: &Held, expired: &RangeInclusive<i64>, most: usize) -> Outcom
     let (table, by_expiry) = (&tables.transactions, tables.transactions_by("by_expiry"));
     let (columns, from, until) = ("seq, record_bytes, status", expired.start(), expired.end());
     let is_expired = format!("{scope} AND expires_from >= {from} AND expires_from <= {until}");
-    let oldest = format!("FROM {by_expiry} WHERE {is_expired} ORDER BY expires_from LIMIT {most}");
+    let oldest = format!("FROM {by_expiry} WHERE {is_expired} ORDER BY expires_from {}", dialect.limit(most));
+    // For a row that changes after the subquery has seen it. The sum keeps the planner off the index.
+    let is_still = format!("expires_from + 0 <= {until}");
     let take = match dialect {
         Dialect::Postgres => format!(
             "DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid {oldest})) \
-             AND expires_from + 0 <= {until} RETURNING {columns}"
+             AND {is_still} RETURNING {columns}"
         ),
         Dialect::Mysql => format!("SELECT {columns} {oldest} FOR UPDATE"),
-        Dialect::Oracle => format!("SELECT {columns} FROM {table} WHERE {is_expired} AND ROWNUM <= {most} FOR UPDATE"),
+        Dialect::Oracle => {
+            format!("SELECT {columns} FROM {table} WHERE seq IN (SELECT seq {oldest}) AND {is_still} FOR UPDATE")
+        }
     };
     let mut transaction = epochs::begin(&held.background, tables, Task::Purge, held.epoch).await?;
     let (mut changes, mut seqs, mut bytes) = (Changes::default(), Vec::new(), 0);

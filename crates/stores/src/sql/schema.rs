@@ -126,6 +126,7 @@ pub fn view(Tables { dialect, view, transactions, scope, .. }: &Tables) -> Strin
         format!("{} AS body", span("body")),
         "id AS raw_id".into(),
         "business_key AS raw_business_key".into(),
+        "stream".into(),
     ];
     let (security, columns) = (dialect.pick("", "SQL SECURITY INVOKER ", ""), columns.join(",\n  "));
     format!("CREATE OR REPLACE {security}VIEW {view} AS SELECT\n  {columns}\nFROM {transactions} WHERE {scope}")

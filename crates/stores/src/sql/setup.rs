@@ -75,7 +75,7 @@ pub async fn prepare_stream(database: &Database, options: SqlOptions, tables: &T
     let name = &tables.name;
     let probe = |table| Statement::new(format!("SELECT 1 FROM {table} WHERE {} AND 1 = 0", tables.scope));
     let probes = [&tables.marks, &tables.journal, &tables.parts, &tables.transactions].map(probe);
-    let view = database.query(format!("SELECT 1 FROM {} WHERE 1 = 0", tables.view));
+    let view = database.query(probe(&tables.view));
     // The view is made last. Without it, the tables may be half made, or have come from someone with more rights.
     if options.create_tables && view.await.is_err() {
         match create(database, [schema::for_stream(tables), vec![schema::view(tables)]].concat()).await {

@@ -1,9 +1,8 @@
-use super::epochs::{self, Task};
-use super::fault::{Fault, Outcome, despite_contention};
+use super::fault::{Fault, Outcome};
 use super::overlay::{Harvest, Overlay};
 use super::purge::{self, Purger};
 use super::tables::{Tables, int};
-use super::{SqlStore, checkpoint, format, journal, load, scan};
+use super::{SqlStore, checkpoint, epochs, format, journal, load, scan};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -68,17 +67,11 @@ impl Held {
         self.room.notify_waiters();
     }
 
-    async fn check_epoch(&self) -> Outcome<()> {
-        let check = || async {
-            Ok(epochs::begin(&self.foreground, &self.tables, Task::Write, self.epoch).await?.commit().await?)
-        };
-        despite_contention(check).await
+    async fn check_epoch(&self) -> Result<(), StoreError> {
+        epochs::check(&self.sound()?.foreground, &self.tables, self.epoch).await.map_err(|fault| self.fail(fault))
     }
 
     async fn append(&self, batch: Batch) -> Outcome<()> {
-        if batch.is_empty() {
-            return self.sound()?.check_epoch().await;
-        }
         let encoded = format::encode_batch(&batch);
         drop(batch);
         loop {
@@ -128,6 +121,9 @@ impl SqlTenure {
 #[async_trait]
 impl Tenure for SqlTenure {
     async fn write(&self, batch: Batch) -> Result<(), StoreError> {
+        if batch.is_empty() {
+            return self.held.check_epoch().await;
+        }
         let mut is_unsettled = self.writing.lock().await;
         if std::mem::replace(&mut *is_unsettled, true) {
             self.held.fail(Fault::failed("an earlier write was given up, and may have landed"));
@@ -152,7 +148,7 @@ impl Tenure for SqlTenure {
     async fn purge(&self, until: Time) -> Result<(), StoreError> {
         let held = self.held.sound()?;
         if held.purger.may_have_work(until) {
-            held.check_epoch().await.map_err(|fault| held.fail(fault))?;
+            held.check_epoch().await?;
         }
         // The journal may hold a version that revives a transaction whose row has expired.
         let mut overlay = held.overlay.lock();
