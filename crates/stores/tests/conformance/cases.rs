@@ -1,24 +1,23 @@
 use crate::Subject;
 use crate::model::{Kept, Model};
 use std::sync::Arc;
-use std::time::Duration;
 use tmc_engine::store::{Batch, Direction, Key, Loaded, Mark, Scan, Search, StoreError, Tenure};
 use tmc_engine::{Store, StreamName};
 use tmc_lifecycle::Time;
 
-fn name(app: &str, stream: &str) -> StreamName {
+pub fn name(app: &str, stream: &str) -> StreamName {
     StreamName { app: app.into(), stream: stream.into() }
 }
 
-async fn acquire(store: &Arc<dyn Store>) -> Arc<dyn Tenure> {
+pub async fn acquire(store: &Arc<dyn Store>) -> Arc<dyn Tenure> {
     store.acquire(&name("shop", "orders")).await.unwrap().tenure
 }
 
-async fn load(tenure: &Arc<dyn Tenure>, key: Key<'_>) -> Loaded {
+pub async fn load(tenure: &Arc<dyn Tenure>, key: Key<'_>) -> Loaded {
     tenure.load(&[key], 0).await.unwrap().remove(0)
 }
 
-fn whole_list(list: u64) -> Scan {
+pub fn whole_list(list: u64) -> Scan {
     Scan { range: Mark::range(list, 0..=u64::MAX), direction: Direction::Ascending, limit: usize::MAX }
 }
 
@@ -37,18 +36,26 @@ pub async fn a_stale_owner_cannot_write(mut subject: impl Subject) {
 
 pub async fn ids_and_keys_are_kept_byte_for_byte(mut subject: impl Subject) {
     let (tenure, mut model) = (acquire(&subject.open().await).await, Model::default());
-    let ids = ["a", "A", "a ", "ä", "a\u{308}", "😀", "😁", "'; --"];
+    let ids = ["a", "A", "a ", "ä", "a\u{308}", "😀", "😁", "'; --", "\\x00?"];
     for (seq, id) in (1..).zip(ids) {
         model.put(
             seq,
             Kept { business_key: Some(id.into()), record: (0..=255).chain(id.bytes()).collect(), ..Kept::new(id) },
         );
     }
+    for (seq, key) in (20..).zip([None, Some(String::new()), Some("\0".into()), Some("ä".repeat(512))]) {
+        model.put(seq, Kept { business_key: key, ..Kept::new(&format!("{seq:0255}")) });
+    }
     tenure.write(model.take_batch()).await.unwrap();
-    for (seq, id) in (1..).zip(ids) {
-        assert_eq!(load(&tenure, Key::Id(id)).await, model.transactions[&seq].loaded());
-        let search = Search { business_key: Some(id), seqs: 0..100, direction: Direction::Ascending, limit: 100 };
-        assert_eq!(tenure.search(search).await.unwrap(), [seq]);
+    for _ in 0..2 {
+        for (seq, kept) in &model.transactions {
+            assert_eq!(load(&tenure, Key::Id(&kept.id)).await, kept.loaded());
+            if let business_key @ Some(_) = kept.business_key.as_deref() {
+                let search = Search { business_key, seqs: 0..u64::MAX, direction: Direction::Ascending, limit: 100 };
+                assert_eq!(tenure.search(search).await.unwrap(), [*seq]);
+            }
+        }
+        subject.settle().await;
     }
 }
 
@@ -74,25 +81,22 @@ pub async fn streams_do_not_see_each_other(mut subject: impl Subject) {
     }
 }
 
-pub async fn a_load_stops_at_its_budget_but_never_before_the_first(mut subject: impl Subject) {
-    let (tenure, mut model) = (acquire(&subject.open().await).await, Model::default());
-    (1..=5)
-        .for_each(|seq| _ = model.put(seq, Kept { record: vec![seq as u8; 1 << 20], ..Kept::new(&seq.to_string()) }));
-    tenure.write(model.take_batch()).await.unwrap();
-    let keys = [1, 2, 3, 4, 5].map(Key::Seq);
-    for (budget, count) in [(0, 1), (3 << 19, 2), (usize::MAX, 5)] {
-        let expected: Vec<_> = model.transactions.values().take(count).map(Kept::loaded).collect();
-        assert!(tenure.load(&keys, budget).await.unwrap() == expected, "with a budget of {budget}");
-    }
-}
-
 pub async fn a_reused_id_leads_to_the_latest(mut subject: impl Subject) {
     let (tenure, mut model) = (acquire(&subject.open().await).await, Model::default());
     for seq in 1..=20 {
         model.put(seq, Kept { record: vec![seq as u8; 5000], expires_from: Some(Time(1)), ..Kept::new("same") });
         tenure.write(model.take_batch()).await.unwrap();
         assert!(load(&tenure, Key::Id("same")).await == model.transactions[&seq].loaded());
+        if seq % 10 == 0 {
+            subject.settle().await;
+            assert!(load(&tenure, Key::Id("same")).await == model.transactions[&seq].loaded());
+        }
     }
+}
+
+pub async fn until_forgotten(tenure: &Arc<dyn Tenure>, seq: u64) {
+    let is_gone = async || load(tenure, Key::Seq(seq)).await == Loaded::Absent;
+    tmc_testbed::eventually("what has expired is forgotten", is_gone).await;
 }
 
 pub async fn purging_forgets_only_what_has_expired(mut subject: impl Subject) {
@@ -104,12 +108,7 @@ pub async fn purging_forgets_only_what_has_expired(mut subject: impl Subject) {
         tenure.write(model.take_batch()).await.unwrap();
     }
     tenure.purge(Time(5000)).await.unwrap();
-    let gone = async {
-        while load(&tenure, Key::Seq(302)).await != Loaded::Absent {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), gone).await.expect("expired transactions are forgotten");
+    until_forgotten(&tenure, 302).await;
     drop(tenure);
     let tenure = acquire(&subject.open().await).await;
     let marks = tenure.scan(&[whole_list(1)]).await.unwrap().remove(0);
@@ -119,7 +118,25 @@ pub async fn purging_forgets_only_what_has_expired(mut subject: impl Subject) {
     }
 }
 
-fn change_something(model: &mut Model, random: &mut fastrand::Rng) {
+pub async fn a_revived_transaction_outlasts_a_purge(mut subject: impl Subject) {
+    let (tenure, mut model) = (acquire(&subject.open().await).await, Model::default());
+    let finished =
+        |seq: u64| Kept { record: vec![7; 2000], expires_from: Some(Time(seq)), ..Kept::new(&seq.to_string()) };
+    for seq in 1..=60 {
+        tenure.write(model.put(seq, finished(seq)).take_batch()).await.unwrap();
+    }
+    subject.settle().await;
+    let revived = Kept { expires_from: None, marks: [Mark::default()].into(), ..finished(1) };
+    tenure.write(model.put(1, revived).take_batch()).await.unwrap();
+    tenure.purge(Time(1000)).await.unwrap();
+    until_forgotten(&tenure, 20).await;
+    drop(tenure);
+    let tenure = acquire(&subject.open().await).await;
+    assert_eq!(load(&tenure, Key::Id("1")).await, model.transactions[&1].loaded());
+    assert_eq!(tenure.scan(&[whole_list(0)]).await.unwrap(), [model.scan(&whole_list(0))]);
+}
+
+pub fn change_something(model: &mut Model, random: &mut fastrand::Rng) {
     let next = model.transactions.len() as u64 + 1;
     let seq = next - random.u64(..next).min(*random.choice(&[0, 0, 3, u64::MAX]).unwrap());
     let fresh = Kept {
@@ -140,7 +157,7 @@ fn change_something(model: &mut Model, random: &mut fastrand::Rng) {
     model.put(seq, kept).set_row(random.u64(..5), random.bool().then(|| seq.to_string().into()));
 }
 
-async fn compare(model: &Model, tenure: &Arc<dyn Tenure>, random: &mut fastrand::Rng) {
+pub async fn compare(model: &Model, tenure: &Arc<dyn Tenure>, random: &mut fastrand::Rng) {
     let (direction, limit) =
         (*random.choice(&[Direction::Ascending, Direction::Descending]).unwrap(), random.usize(1..400));
     let (list, end) = (random.u64(..4), model.transactions.len() as u64 + 2);
@@ -169,13 +186,16 @@ async fn compare(model: &Model, tenure: &Arc<dyn Tenure>, random: &mut fastrand:
 
 pub async fn random_work_agrees_with_a_model(mut subject: impl Subject) {
     let (mut model, mut random) = (Model::default(), fastrand::Rng::with_seed(1));
-    for _ in 0..8 {
+    for round in 0..8 {
         let acquired = subject.open().await.acquire(&name("shop", "orders")).await.unwrap();
         assert_eq!(acquired.rows, Vec::from_iter(model.rows.clone()));
         for _ in 0..60 {
             (0..random.u8(1..12)).for_each(|_| change_something(&mut model, &mut random));
             acquired.tenure.write(model.take_batch()).await.unwrap();
             compare(&model, &acquired.tenure, &mut random).await;
+        }
+        if round % 3 == 1 {
+            subject.settle().await;
         }
     }
 }

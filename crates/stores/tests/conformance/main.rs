@@ -1,7 +1,8 @@
-//! What it means to be a store. Each store runs every case of `cases`.
+//! What it means to be a store. Each store runs every case of `cases` and `sizes`.
 
 mod cases;
 mod model;
+mod sizes;
 
 use std::sync::Arc;
 use tmc_engine::Store;
@@ -11,6 +12,9 @@ use tmc_stores::log::{Folder, LogError, LogStore, Tuning};
 trait Subject {
     /// Ends the store that was opened before, as a crash would, and opens it again.
     async fn open(&mut self) -> Arc<dyn Store>;
+
+    /// Waits until the stream that the cases use has been moved to where the store keeps things for good.
+    async fn settle(&self) {}
 }
 
 struct Embedded {
@@ -40,25 +44,35 @@ impl Subject for Embedded {
 }
 
 macro_rules! conforms {
-    ($name:ident, $subject:expr) => {
-        conforms!($name, $subject;
-            a_stale_owner_cannot_write,
-            ids_and_keys_are_kept_byte_for_byte,
-            streams_do_not_see_each_other,
-            a_load_stops_at_its_budget_but_never_before_the_first,
-            a_reused_id_leads_to_the_latest,
-            purging_forgets_only_what_has_expired,
-            random_work_agrees_with_a_model);
-    };
-    ($name:ident, $subject:expr; $($case:ident),*) => {
+    ($name:ident, $subject:expr $(, $more:ident :: $case:ident)*) => {
         mod $name {
             use super::*;
-            $(#[tokio::test]
-            async fn $case() {
-                cases::$case($subject).await;
-            })*
+            tests!($subject;
+                cases::a_stale_owner_cannot_write,
+                cases::ids_and_keys_are_kept_byte_for_byte,
+                cases::streams_do_not_see_each_other,
+                cases::a_reused_id_leads_to_the_latest,
+                cases::purging_forgets_only_what_has_expired,
+                cases::a_revived_transaction_outlasts_a_purge,
+                cases::random_work_agrees_with_a_model,
+                sizes::a_load_stops_at_its_budget_but_never_before_the_first,
+                sizes::large_values_are_kept_whole,
+                sizes::one_call_answers_many_scans_and_keys
+                $(, $more::$case)*);
         }
     };
 }
 
+macro_rules! tests {
+    ($subject:expr; $($module:ident :: $case:ident),*) => {
+        $(#[tokio::test]
+        async fn $case() {
+            $module::$case($subject).await;
+        })*
+    };
+}
+
 conforms!(embedded, Embedded { folder: tempfile::tempdir().unwrap(), store: None });
+
+#[cfg(feature = "services")]
+mod sql;

@@ -78,8 +78,9 @@ impl Model {
     }
 
     pub fn scan(&self, scan: &Scan) -> Vec<Mark> {
-        let all: BTreeSet<Mark> = self.transactions.values().flat_map(|kept| kept.marks.clone()).collect();
-        directed(all.into_iter().filter(|mark| scan.range.contains(mark)).collect(), scan.direction, scan.limit)
+        let all = self.transactions.values().flat_map(|kept| &kept.marks).copied();
+        let within: BTreeSet<Mark> = all.filter(|mark| scan.range.contains(mark)).collect();
+        directed(within.into_iter().collect(), scan.direction, scan.limit)
     }
 
     pub fn search(&self, search: &Search) -> Vec<u64> {
