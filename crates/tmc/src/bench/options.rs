@@ -26,6 +26,8 @@ pub enum Floor {
     Kafka,
     /// A bare publisher of persistent messages, with confirms
     Rabbitmq,
+    /// A polling outbox in --database: one INSERT for each transaction, and a poller that deletes
+    Outbox,
     /// One write and fdatasync on a pre-written file in the temporary folder
     Fdatasync,
     /// One TCP round trip on loopback
@@ -48,8 +50,11 @@ pub struct BenchArgs {
     /// Measure something that TMC rests on, with no TMC in between
     #[arg(long, value_enum, ignore_case = true)]
     #[arg(conflicts_with_all = ["server", "interface", "delay", "abandon", "order_keys"])]
-    #[arg(requires_ifs = [("kafka", "kafka"), ("rabbitmq", "rabbitmq")])]
+    #[arg(requires_ifs = [("kafka", "kafka"), ("rabbitmq", "rabbitmq"), ("outbox", "database")])]
     pub floor: Option<Floor>,
+    /// PostgreSQL or MySQL, for --floor outbox
+    #[arg(long, value_name = "URL", requires = "floor", conflicts_with_all = ["broker", "no_consumer"])]
+    pub database: Option<String>,
     /// Print the report as JSON
     #[arg(long)]
     pub json: bool,
@@ -125,6 +130,7 @@ impl BenchArgs {
     pub fn callers(&self) -> u32 {
         let saturating = match (self.floor, self.interface) {
             (Some(Floor::Fdatasync | Floor::Loopback), _) => 1,
+            (Some(Floor::Outbox), _) => 64,
             (Some(Floor::Rabbitmq), _) => 1024,
             (Some(Floor::Kafka), _) => 16_384,
             (None, Interface::Session) => 2048,

@@ -4,6 +4,7 @@ mod floors;
 mod grpc;
 mod http;
 mod kafka;
+mod outbox;
 mod rabbitmq;
 mod session;
 
@@ -47,8 +48,11 @@ fn reading(run: &Arc<Run>, readers: impl IntoIterator<Item = impl Reader>) -> Ta
 }
 
 fn calling<C: Caller>(run: &Arc<Run>, caller: impl Fn() -> anyhow::Result<C>) -> anyhow::Result<Tasks> {
-    let callers: Vec<C> = (0..run.args.callers()).map(|_| caller()).collect::<Result<_, _>>()?;
-    Ok((0..).zip(callers).map(|(index, caller)| keep_calling(run.clone(), index, caller)).collect())
+    Ok(calling_with(run, (0..run.args.callers()).map(|_| caller()).collect::<Result<_, _>>()?))
+}
+
+fn calling_with(run: &Arc<Run>, callers: Vec<impl Caller>) -> Tasks {
+    (0..).zip(callers).map(|(index, caller)| keep_calling(run.clone(), index, caller)).collect()
 }
 
 /// A missing topic or queue at a broker is made.
@@ -62,6 +66,9 @@ pub async fn start_readers(run: &Arc<Run>, client: Option<&Client>) -> anyhow::R
     }
     if let Some(url) = &args.rabbitmq {
         return Ok(reading(run, [rabbitmq::Deliveries::open(url, run.target()).await?]));
+    }
+    if args.floor == Some(Floor::Outbox) {
+        return Ok(reading(run, [outbox::Poller::open(run).await?]));
     }
     let client = client.context("there is nothing to read from")?;
     Ok(match args.interface {
@@ -107,6 +114,10 @@ async fn start_floor(run: &Arc<Run>) -> anyhow::Result<Tasks> {
             let url = args.rabbitmq.as_deref().context("give --rabbitmq")?;
             let publisher = rabbitmq::BarePublisher::open(url, run.target()).await?;
             calling(run, || Ok(publisher.clone()))
+        }
+        Floor::Outbox => {
+            let inserters = (0..args.callers()).map(|_| outbox::Inserter::open(run));
+            Ok(calling_with(run, futures_util::future::try_join_all(inserters).await?))
         }
         Floor::Fdatasync => calling(run, || floors::Disk::new(args.body_bytes.into())),
         Floor::Loopback => calling(run, || floors::Loopback::new(args.body_bytes as usize)),
