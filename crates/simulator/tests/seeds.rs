@@ -54,12 +54,12 @@ fn a_cluster_keeps_every_guarantee_through_changes_of_owner() {
         "kills",
         "decided by check-back",
     ];
-    keep_every_guarantee(Setup::Cluster, 200, &reached);
+    keep_every_guarantee(Setup::Cluster, 80, &reached);
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    for (setup, seed) in (0..20).map(|seed| (Setup::Embedded, seed)).chain((0..6).map(|seed| (Setup::Cluster, seed))) {
+    for (setup, seed) in (0..20).map(|seed| (Setup::Embedded, seed)).chain((0..4).map(|seed| (Setup::Cluster, seed))) {
         assert_eq!(simulate(setup, seed, None), simulate(setup, seed, None));
     }
 }

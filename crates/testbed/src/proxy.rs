@@ -1,6 +1,6 @@
 use crate::{eventually, free_port};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -17,7 +17,7 @@ enum Flow {
 /// A loopback TCP proxy that can stall or cut its connections. It runs on the caller's runtime.
 pub struct Proxy {
     port: u16,
-    server_port: u16,
+    server_port: Arc<AtomicU16>,
     flow: watch::Sender<Flow>,
     connections: Arc<AtomicUsize>,
     listening: Mutex<Option<(watch::Sender<()>, JoinHandle<()>)>>,
@@ -29,7 +29,7 @@ impl Proxy {
     }
 
     pub(crate) fn on(port: u16, server_port: u16) -> Proxy {
-        let flow = watch::Sender::new(Flow::Open);
+        let (flow, server_port) = (watch::Sender::new(Flow::Open), Arc::new(server_port.into()));
         let proxy = Proxy { port, server_port, flow, connections: Arc::default(), listening: Mutex::default() };
         Proxy { listening: Mutex::new(Some(proxy.listen())), ..proxy }
     }
@@ -41,6 +41,11 @@ impl Proxy {
     /// How many it has accepted so far.
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::Relaxed)
+    }
+
+    /// Sends new connections elsewhere.
+    pub fn redirect(&self, server_port: u16) {
+        self.server_port.store(server_port, Ordering::Relaxed);
     }
 
     /// Holds back the bytes of both directions.
@@ -72,14 +77,14 @@ impl Proxy {
 
     fn listen(&self) -> (watch::Sender<()>, JoinHandle<()>) {
         let (listener, (stop, mut stopped)) = (listen_on(self.port), watch::channel(()));
-        let (server_port, flow, connections) = (self.server_port, self.flow.subscribe(), self.connections.clone());
+        let (server_port, flow, connections) = (self.server_port.clone(), self.flow.subscribe(), self.connections.clone());
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             loop {
                 tokio::select! {
                     Ok((client, _)) = listener.accept() => {
                         connections.fetch_add(1, Ordering::Relaxed);
-                        relays.spawn(relay(client, server_port, flow.clone()));
+                        relays.spawn(relay(client, server_port.load(Ordering::Relaxed), flow.clone()));
                     }
                     Some(_) = relays.join_next() => {}
                     _ = stopped.changed() => break,

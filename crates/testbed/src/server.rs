@@ -81,6 +81,11 @@ impl Server {
         code
     }
 
+    /// Such as SIGSTOP or SIGCONT.
+    pub fn signal(&self, signal: Signal) {
+        self.sandbox.signal(signal);
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.sandbox.kill();

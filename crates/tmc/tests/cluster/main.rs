@@ -1,0 +1,12 @@
+//! Several real nodes on real databases.
+
+mod faults;
+mod forwarding;
+#[path = "../durability/load.rs"]
+mod load;
+mod moving;
+mod nodes;
+mod sources;
+#[expect(dead_code, reason = "these tests use a part of it")]
+#[path = "../server/support.rs"]
+mod support;
