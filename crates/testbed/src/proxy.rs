@@ -77,7 +77,8 @@ impl Proxy {
 
     fn listen(&self) -> (watch::Sender<()>, JoinHandle<()>) {
         let (listener, (stop, mut stopped)) = (listen_on(self.port), watch::channel(()));
-        let (server_port, flow, connections) = (self.server_port.clone(), self.flow.subscribe(), self.connections.clone());
+        let (server_port, flow, connections) =
+            (self.server_port.clone(), self.flow.subscribe(), self.connections.clone());
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             loop {

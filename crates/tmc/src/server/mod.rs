@@ -22,7 +22,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Engine, Membership, NodeState, Options};
+use tmc_engine::{Engine, Membership, Options};
 use tmc_lifecycle::{Code, Error};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
@@ -30,6 +30,8 @@ use tracing_subscriber::EnvFilter;
 
 /// How long clients get to read their last replies once the engine has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
+/// Long enough to tell a node that beats from one that has just died.
+const MEETING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
@@ -116,9 +118,12 @@ impl Server {
     /// Comes after listening, since the other nodes call back.
     async fn join_cluster(&self) -> anyhow::Result<()> {
         self.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
+        if self.api.stores.embedded.is_none() || self.api.engine.sources().is_empty() {
+            return Ok(());
+        }
+        tokio::time::sleep(MEETING_TIME).await;
         let mut nodes = self.api.engine.sources().into_iter().flat_map(|source| source.nodes);
-        let other = nodes.find(|node| !node.is_this_one && node.state == NodeState::Live);
-        if let Some(other) = other.filter(|_| self.api.stores.embedded.is_some()) {
+        if let Some(other) = nodes.find(|node| !node.is_this_one && node.silent_for < MEETING_TIME / 2) {
             bail!(
                 "a stream in the embedded store can be on only one node, and another is running at {}: give every \
                  stream a SQL data source, with `tmc store move`",

@@ -22,7 +22,8 @@ async fn pair(database: &str, lines: &[&str]) -> [Server; 2] {
 async fn a_node_that_is_not_the_owner_takes_every_kind_of_call() {
     let [owner, other] = pair("every_call", &[TO_QUEUE, QUICK_RETRY]).await;
     let tmc = &other.http;
-    let two = json!({"id": "a", "order_key": "k", "messages": [{"topic": "t", "body": "a0"}, {"topic": "t", "body": "a1"}]});
+    let two =
+        json!({"id": "a", "order_key": "k", "messages": [{"topic": "t", "body": "a0"}, {"topic": "t", "body": "a1"}]});
     let prepared = tmc.prepare(two.clone()).await;
     assert_eq!(owner.http.post(TRANSACTIONS, two).await.ok()["message_ids"], prepared["message_ids"]);
     tmc.post(TRANSACTIONS, one("a")).await.refused(409, "id_in_use");
@@ -52,8 +53,15 @@ async fn a_node_that_is_not_the_owner_takes_every_kind_of_call() {
 
     let counted = async |node: &Server| node.http.get("/metrics").await.text.contains("tmc_prepares_total");
     assert_eq!((counted(&owner).await, counted(&other).await), (true, false));
-    let shown = output_of(Command::new(TMC).args(["cluster", "status", "--server", &format!("127.0.0.1:1,{}", other.address())]));
-    let row = |first: &str| shown.lines().map(|line| line.split_whitespace().collect_vec()).find(|row| row.first() == Some(&first));
+    let shown = output_of(Command::new(TMC).args([
+        "cluster",
+        "status",
+        "--server",
+        &format!("127.0.0.1:1,{}", other.address()),
+    ]));
+    let row = |first: &str| {
+        shown.lines().map(|line| line.split_whitespace().collect_vec()).find(|row| row.first() == Some(&first))
+    };
     assert_eq!(row("default").unwrap(), ["default", "default", "main", &owner.address()], "{shown}");
     assert_eq!(row(&other.address()).unwrap()[1..3], ["main", "live"], "{shown}");
 }
@@ -73,7 +81,10 @@ async fn a_check_back_reaches_a_producer_on_another_node() {
 async fn a_stranger_on_the_nodes_link_is_hung_up_on() {
     let [owner, other] = pair("stranger", &[TO_QUEUE]).await;
     let mut socket = tokio::net::TcpStream::connect(owner.address()).await.unwrap();
-    socket.write_all(b"GET /peer HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: tmc-peer\r\n\r\n").await.unwrap();
+    socket
+        .write_all(b"GET /peer HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: tmc-peer\r\n\r\n")
+        .await
+        .unwrap();
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.push(socket.read_u8().await.unwrap());
@@ -140,7 +151,8 @@ async fn a_rolling_restart_fails_no_call() {
         (by_sdk, by_http)
     };
     let (by_sdk, by_http) = tokio::select! { sent = producing => sent, never = consuming => never };
-    let (of_sdk, of_http): (Vec<_>, Vec<_>) = arrived.into_inner().into_iter().unique().partition(|it| it.starts_with("sdk"));
+    let (of_sdk, of_http): (Vec<_>, Vec<_>) =
+        arrived.into_inner().into_iter().unique().partition(|it| it.starts_with("sdk"));
     assert_eq!(of_sdk, by_sdk);
     assert_eq!(of_http.into_iter().sorted().collect_vec(), by_http.into_iter().sorted().collect_vec());
 }

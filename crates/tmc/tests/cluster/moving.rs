@@ -46,7 +46,8 @@ async fn a_stream_grows_from_the_embedded_store_to_postgresql_and_on_to_mariadb_
     tmc.publish(json!({"id": "late", "messages": [{"topic": "t", "body": "x".repeat(3 << 20), "delay": "1h"}]})).await;
     let before = all_of(&server).await;
 
-    let sources = data_source("main", &POSTGRES.create_database("grown")) + &data_source("next", &MARIADB.create_database("grown"));
+    let sources = data_source("main", &POSTGRES.create_database("grown"))
+        + &data_source("next", &MARIADB.create_database("grown"));
     server.configure(&(sources.clone() + &streams));
     assert!(store(&server, &["move", "--from", "embedded"]).unwrap_err().contains("in use"));
     server.terminate().await;
@@ -86,7 +87,7 @@ async fn a_move_that_is_cut_short_leaves_the_stream_where_it_was_and_can_be_repe
     let on_postgres = data_source("main", &url) + &streams;
     server.configure(&on_postgres);
     let mut moving = command(&server, &["move", "--from", "embedded"]).spawn().unwrap();
-    let copied = "SELECT sum(pg_total_relation_size(oid)) > 400000 FROM pg_class WHERE relname LIKE 'tmc%default'";
+    let copied = "SELECT sum(pg_total_relation_size(oid)) > 400000 FROM pg_class WHERE relname LIKE 'tmc%default%' AND relkind = 'r'";
     eventually("a part is copied", async || POSTGRES.query("cut_short", copied) == "t\n").await;
     link.cut().await;
     assert!(!moving.wait().unwrap().success());

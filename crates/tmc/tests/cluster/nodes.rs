@@ -29,7 +29,8 @@ pub async fn spread_evenly(nodes: &[Server]) {
             let streams = sources.iter().flat_map(|source| source["streams"].as_array().unwrap());
             views.push(streams.map(|stream| stream["owner"].as_str().map(String::from)).collect_vec());
         }
-        let loads = nodes.iter().map(|node| views[0].iter().filter(|it| **it == Some(node.address())).count()).collect_vec();
+        let loads =
+            nodes.iter().map(|node| views[0].iter().filter(|it| **it == Some(node.address())).count()).collect_vec();
         let is_even = loads.iter().all(|load| loads.iter().all(|other| load.abs_diff(*other) <= 1));
         is_even && !views[0].is_empty() && loads.iter().sum::<usize>() == views[0].len() && views.iter().all_equal()
     })

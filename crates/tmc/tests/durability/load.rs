@@ -123,8 +123,11 @@ fn invent(topic: &str, id: String, random: &mut fastrand::Rng) -> Content {
 }
 
 fn call_of(content: &Content, op: Op) -> tmc_proto::Call {
-    let message =
-        tmc_proto::Message { topic: content.messages[0].topic.clone(), body: content.messages[0].body.to_vec(), ..Default::default() };
+    let message = tmc_proto::Message {
+        topic: content.messages[0].topic.clone(),
+        body: content.messages[0].body.to_vec(),
+        ..Default::default()
+    };
     let (id, order_key) = (content.id.clone(), content.order_key.clone());
     let call = match op {
         Op::Decide(Outcome::Commit) => Call::Commit(id),
@@ -150,8 +153,11 @@ async fn call_once(
     calls: &[(&Content, Op)],
 ) -> Vec<Ending> {
     let begun: Vec<_> = calls.iter().map(|(content, op)| history.begin(&content.id, *op)).collect();
-    let request =
-        BatchRequest { calls: calls.iter().map(|(content, op)| call_of(content, *op)).collect(), stream: stream.clone(), ..Default::default() };
+    let request = BatchRequest {
+        calls: calls.iter().map(|(content, op)| call_of(content, *op)).collect(),
+        stream: stream.clone(),
+        ..Default::default()
+    };
     let endings = match node.batch(request).await {
         Ok(reply) => reply.into_inner().results.into_iter().map(ending_of).collect(),
         Err(_) => vec![Ending::Unknown; calls.len()],
@@ -165,10 +171,12 @@ async fn produce(mut nodes: Vec<Node>, witness: Arc<Witness>, producer: u64, sto
     for round in (0..).take_while(|_| !stop.is_cancelled()) {
         // Neighbours differ only in what a careless database would ignore (G10).
         let id = |nth: usize| {
-            let (likeness, outcome) = (["é😀a", "é😁a", "É😀A", "e😀a"][nth % 4], ["yes", "no"][usize::from(round % 5 == nth / 4)]);
+            let (likeness, outcome) =
+                (["é😀a", "é😁a", "É😀A", "e😀a"][nth % 4], ["yes", "no"][usize::from(round % 5 == nth / 4)]);
             format!("{producer}-{round}-{}{likeness}-{outcome}", nth / 4)
         };
-        let contents: Vec<Content> = (0..random.usize(1..30)).map(|nth| invent(&witness.stream, id(nth), &mut random)).collect();
+        let contents: Vec<Content> =
+            (0..random.usize(1..30)).map(|nth| invent(&witness.stream, id(nth), &mut random)).collect();
         contents.iter().for_each(|content| witness.history.intend(content));
         random.shuffle(&mut nodes);
         let prepares = Vec::from_iter(contents.iter().map(|content| (content, Op::Prepare)));
@@ -188,7 +196,13 @@ async fn consume(consumer: Consumer, witness: Arc<Witness>) {
         for delivery in consumer.receive_batch(1000, Duration::from_secs(1)).await.unwrap_or_default() {
             let (transaction, message_id, body) =
                 (delivery.transaction_id().into(), delivery.id().into(), delivery.body().to_vec());
-            witness.history.arrival(Arrival { route: ROUTE.into(), transaction, message_id, body, headers: Vec::new() });
+            witness.history.arrival(Arrival {
+                route: ROUTE.into(),
+                transaction,
+                message_id,
+                body,
+                headers: Vec::new(),
+            });
             consumer.ack(delivery);
         }
     }
@@ -203,4 +217,3 @@ async fn read_back(mut node: Node, Witness { stream, history, .. }: &Witness, id
     let (state, conflict) = (found.state.parse().unwrap(), found.conflict);
     history.conclude(&id, Some(Reading { state, decided_by_check, conflict, dead: Vec::new(), finished_at: None }));
 }
-
