@@ -1,0 +1,1 @@
+CREATE TABLE payments (name text PRIMARY KEY);
