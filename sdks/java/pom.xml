@@ -79,6 +79,32 @@
               </compilerArgs>
             </configuration>
           </plugin>
+          <plugin>
+            <artifactId>maven-checkstyle-plugin</artifactId>
+            <version>3.6.0</version>
+            <!-- One run covers the sources and tests of all modules. -->
+            <inherited>false</inherited>
+            <dependencies>
+              <dependency>
+                <groupId>com.puppycrawl.tools</groupId>
+                <artifactId>checkstyle</artifactId>
+                <version>12.3.1</version>
+              </dependency>
+            </dependencies>
+            <configuration>
+              <configLocation>${project.basedir}/../../crates/testbed/java/checkstyle.xml</configLocation>
+              <sourceDirectories>${project.basedir}</sourceDirectories>
+              <includes>*/src/**/*.java</includes>
+            </configuration>
+            <executions>
+              <execution>
+                <phase>validate</phase>
+                <goals>
+                  <goal>check</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
         </plugins>
       </build>
     </profile>

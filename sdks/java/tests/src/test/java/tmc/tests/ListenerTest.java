@@ -77,7 +77,7 @@ class ListenerTest {
             eventually("it is acked", () -> shop.server.get(id).getState().equals("delivered"));
             String timeline = shop.server.get(id).toString();
             assertTrue(timeline.contains("IOException: the printer is out of paper"), timeline);
-            assertEquals(3, shop.server.get(id).getMessages(0).getRoutes(0).getAttempts(), timeline);
+            assertEquals(3, shop.server.get(id).getMessages(0).getRoutes(1).getAttempts(), timeline);
             assertEquals(List.of("attempt 2"),
                     shop.database.payments().stream().map(name -> name.substring(0, 9)).toList());
             eventually("all is decided", () -> shop.server.list("prepared").isEmpty());
