@@ -27,6 +27,9 @@ pub struct StreamSpec {
     pub checker: Option<Arc<dyn Checker>>,
     /// Streams with the same one have the same store.
     pub data_source: String,
+    /// By name. A transaction that names one of them is put to it, and to no other checker.
+    pub fences: BTreeMap<String, Arc<dyn Checker>>,
+    pub chores: Vec<Arc<dyn crate::Chore>>,
     pub store: Arc<dyn Store>,
 }
 
@@ -84,6 +87,7 @@ impl Engine {
             }
             for stream in streams {
                 engine.helpers.spawn(stream.clone().run_jobs());
+                stream.start_chores(&mut engine.helpers);
                 let StreamName { app, stream: name } = stream.name().clone();
                 engine.apps.entry(app).or_default().insert(name, stream);
             }

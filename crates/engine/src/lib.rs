@@ -5,6 +5,7 @@
 
 mod calls;
 mod checker;
+mod chore;
 mod clock;
 mod cluster;
 mod codec;
@@ -25,10 +26,12 @@ mod salvage;
 mod state;
 pub mod store;
 mod stream;
+mod verdicts;
 mod watched;
 
 pub use calls::{Call, Reply, Summary, Target};
 pub use checker::{AttachedChecker, Checker};
+pub use chore::{Chore, Trouble};
 pub use clock::{Clock, SystemClock};
 pub use cluster::{
     Census, Connection, Member, Membership, Network, Node, NodeId, NodeState, NodeView, Roster, SourceView, Unreachable,

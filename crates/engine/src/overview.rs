@@ -16,6 +16,7 @@ pub struct Overview {
     pub groups: Vec<GroupOverview>,
     pub jobs: Vec<Job>,
     pub has_room: bool,
+    pub troubles: Vec<crate::Trouble>,
 }
 
 /// The unfinished transactions there are now.

@@ -6,6 +6,7 @@ use crate::watched::Watched;
 use crate::{Checker, Clock, Destination, Options, StreamName, StreamSpec};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use std::collections::BTreeMap;
 use std::future::Future;
 use std::sync::Arc;
 use tmc_lifecycle::{Code, Error, Lane, LaneId, Message, Policy, RouteRule, Time};
@@ -36,6 +37,9 @@ pub(crate) struct Shared {
     pub producers: Watched<Vec<Arc<dyn Checker>>>,
     /// For a stream on a shared store.
     pub seat: Option<Seat>,
+    pub fences: BTreeMap<String, Arc<dyn Checker>>,
+    pub chores: Vec<Arc<dyn crate::Chore>>,
+    pub troubles: Mutex<BTreeMap<String, crate::Trouble>>,
     /// For reads, which go to the store without passing through the stream's task.
     pub tenure: RwLock<Option<Arc<dyn Tenure>>>,
     /// The lanes' names, kinds and pauses, for those reads. Counts and cursors are not kept current.
@@ -75,6 +79,9 @@ impl Stream {
             mailbox,
             producers: Watched::default(),
             checkers: Mutex::new(spec.checker.into_iter().collect()),
+            fences: spec.fences,
+            chores: spec.chores,
+            troubles: Mutex::default(),
             tenure: RwLock::default(),
             directory: RwLock::default(),
             job_bell: Notify::new(),

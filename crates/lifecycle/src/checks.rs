@@ -2,7 +2,7 @@
 
 use crate::policy::doubled;
 use crate::timeline::shortened;
-use crate::{Applied, Decider, Happening, Outcome, Rules, State, Time, Transaction, Verdict};
+use crate::{Applied, Decider, Happening, Outcome, Rules, State, Status, Time, Transaction, Verdict};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -16,11 +16,19 @@ pub struct Answer {
     pub rollback: HashSet<String>,
     /// The checker ran the fence for those transactions that named one.
     pub fenced: bool,
+    /// The checker looked for each transaction's business key, and not for its id.
+    pub by_key: bool,
 }
 
 impl Answer {
+    /// Such a commit counts only as a [`Verdict::CommitByKey`].
+    pub fn commits_by_key(&self, id: &str) -> bool {
+        self.by_key && self.commit.contains(id) && !self.rollback.contains(id)
+    }
+
     pub fn verdict_on(&self, id: &str) -> Verdict {
         match (self.commit.contains(id), self.rollback.contains(id)) {
+            (true, false) if self.by_key => Verdict::Unknown("the checker said commit only by business key".into()),
             (true, false) => Verdict::Decided { outcome: Outcome::Commit, fenced: self.fenced },
             (false, true) => Verdict::Decided { outcome: Outcome::Rollback, fenced: self.fenced },
             (false, false) => Verdict::Unknown("the checker gave no verdict".into()),
@@ -39,17 +47,20 @@ impl Rules {
     ) -> Applied {
         let Transaction { record, status } = transaction;
         if status.decision.is_some() {
-            let Verdict::Decided { outcome, .. } = verdict else { return Applied::UNCHANGED };
+            let outcome = match verdict {
+                Verdict::Decided { outcome, .. } => outcome,
+                Verdict::CommitByKey(_) => Outcome::Commit,
+                Verdict::Unknown(_) => return Applied::UNCHANGED,
+            };
             status.note(now, Happening::CheckedTooLate(outcome));
             return Applied::CHANGED;
         }
         status.checks = status.checks.saturating_add(1);
         match verdict {
             Verdict::Unknown(cause) => {
-                let gap = doubled(self.policy.check_after, status.checks).clamp(SHORTEST_GAP, LONGEST_GAP);
-                status.check_at = now + gap;
-                status.note(now, Happening::Checked(Verdict::Unknown(shortened(cause))));
+                self.ask_again(status, Happening::Checked(Verdict::Unknown(shortened(cause))), now);
             }
+            Verdict::CommitByKey(siblings) => self.committed_by_key(transaction, &siblings, now),
             Verdict::Decided { outcome, fenced } => {
                 let fenced = fenced && record.content.fence.is_some();
                 let surely_over_at = record.prepared_at + self.policy.max_transaction_time;
@@ -63,6 +74,11 @@ impl Rules {
             }
         }
         Applied::CHANGED
+    }
+
+    pub(crate) fn ask_again(&self, status: &mut Status, because: Happening, now: Time) {
+        status.check_at = now + doubled(self.policy.check_after, status.checks).clamp(SHORTEST_GAP, LONGEST_GAP);
+        status.note(now, because);
     }
 
     pub(crate) fn doubt(&self, Transaction { record, status }: &mut Transaction, now: Time) -> bool {

@@ -1,4 +1,4 @@
-use crate::{LaneId, Offset, Prepare, Time};
+use crate::{LaneId, Offset, Prepare, Sibling, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -31,6 +31,8 @@ pub enum Verdict {
     },
     /// Anything but an explicit verdict, with the cause.
     Unknown(String),
+    /// Some transaction with its business key committed. These are the others that have the key.
+    CommitByKey(Vec<Sibling>),
 }
 
 /// How one try at a delivery ended.

@@ -61,6 +61,10 @@ pub enum Happening {
     Unmatched {
         message: u16,
     },
+    /// A commit by business key, which may be that of the transaction with this id (G6).
+    KeyShared {
+        with: String,
+    },
 }
 
 impl Event {
@@ -94,7 +98,12 @@ impl Status {
             self.events.insert(gap, Event { times: 0, ..Event::once(self.events[gap].at, Happening::Omitted) });
         }
         while self.events.len() > KEPT_EVENTS {
-            let routine = |&at: &usize| !matches!(self.events[at].what, Happening::Operated { .. });
+            let routine = |&at: &usize| match &self.events[at].what {
+                Happening::Operated { .. } => false,
+                // The rule on shared keys reads these.
+                shared @ Happening::KeyShared { .. } => self.events[..at].iter().any(|event| event.what == *shared),
+                _ => true,
+            };
             let dropped = self.events.remove((gap + 1..KEPT_EVENTS).find(routine).unwrap_or(gap + 1));
             let omitted = &mut self.events[gap];
             (omitted.times, omitted.last_at) = (omitted.times.saturating_add(dropped.times), dropped.last_at);
@@ -111,8 +120,8 @@ impl Transaction {
             events.push(Event::once(self.record.prepared_at, Happening::Prepared));
         }
         let before_decision = |event: &&Event| {
-            use Happening::{Checked, CheckedTooEarly, InDoubt, ReleasedFrom};
-            matches!(event.what, Checked(_) | CheckedTooEarly | InDoubt | ReleasedFrom { .. })
+            use Happening::{Checked, CheckedTooEarly, InDoubt, KeyShared, ReleasedFrom};
+            matches!(event.what, Checked(_) | CheckedTooEarly | InDoubt | KeyShared { .. } | ReleasedFrom { .. })
         };
         events.extend(status.events.iter().filter(before_decision).cloned());
         if let Some(decision) = &status.decision {

@@ -43,7 +43,7 @@ fn fenced_means_nothing_for_a_transaction_that_named_no_fence() {
 #[test]
 fn an_id_in_neither_list_or_in_both_is_unknown() {
     let answer =
-        Answer { commit: ["yes".into(), "both".into()].into(), rollback: ["both".into()].into(), fenced: false };
+        Answer { commit: ["yes".into(), "both".into()].into(), rollback: ["both".into()].into(), ..Answer::default() };
     assert_eq!(answer.verdict_on("yes"), Verdict::Decided { outcome: Outcome::Commit, fenced: false });
     for id in ["both", "neither", "YES"] {
         assert!(matches!(answer.verdict_on(id), Verdict::Unknown(_)), "{id}");

@@ -172,7 +172,7 @@ impl StreamState {
         }
         let window = match list {
             List::State(State::Prepared) => Some(&mut self.doubts),
-            List::Checks => Some(&mut self.checks.due),
+            List::Checks => return self.checks.follow(mark, is_present),
             List::Rereads => Some(&mut self.rereads),
             List::Due(lane) => Some(&mut self.couriers.activate(lane).due),
             List::State(_) | List::Conflicts | List::Dead(_) | List::Queue(_) => None,

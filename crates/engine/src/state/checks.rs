@@ -6,7 +6,9 @@ use super::window::Window;
 use crate::Checker;
 use crate::mailbox::Work;
 use crate::marks::{List, check_mark};
+use crate::store::Mark;
 use crate::stream::Shared;
+use crate::verdicts::verdicts_on;
 use foldhash::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,32 +20,60 @@ const BATCH_BYTES: usize = 2 << 20;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Checks {
-    pub due: Window,
+    /// One for each configured fence, and the last for all other transactions.
+    desks: Vec<Desk>,
     asked: HashSet<u64>,
     starting: Vec<Inquiry>,
+    /// The last desk's checkers take turns, so that what one does not know is put to another.
+    turn: usize,
+}
+
+/// Each goes through the whole list at its own pace and passes over the others' transactions, so a checker that is
+/// slow or missing holds up no other desk.
+struct Desk {
+    fence: Option<(String, Arc<dyn Checker>)>,
+    due: Window,
     in_flight: usize,
     /// Halves when a checker fails, so that one transaction that it chokes on cannot spoil the others for good.
     batch_size: usize,
     resume_at: Time,
-    /// Checkers take turns, so that what one does not know is put to another.
-    turn: usize,
 }
 
 impl Checks {
-    pub fn new(window: usize) -> Checks {
-        let due = Window::new(List::Checks.whole(), window);
-        let (asked, starting, in_flight, resume_at, turn) = Default::default();
-        Checks { due, asked, starting, in_flight, batch_size: LARGEST_BATCH, resume_at, turn }
+    pub fn new(shared: &Shared) -> Checks {
+        let desk = |fence| {
+            let due = Window::new(List::Checks.whole(), shared.window);
+            Desk { fence, due, in_flight: 0, batch_size: LARGEST_BATCH, resume_at: Time::ZERO }
+        };
+        let desks = shared.fences.clone().into_iter().map(Some).chain([None]).map(desk).collect();
+        Checks { desks, asked: HashSet::default(), starting: Vec::new(), turn: 0 }
+    }
+
+    pub fn window(&mut self, desk: usize) -> &mut Window {
+        &mut self.desks[desk].due
+    }
+
+    pub fn follow(&mut self, mark: &Mark, is_present: bool) {
+        for Desk { due, .. } in &mut self.desks {
+            if is_present { due.insert(*mark) } else { due.remove(mark) }
+        }
+    }
+
+    fn desk_of(&self, record: &Record) -> usize {
+        let is_named = |desk: &Desk| desk.fence.as_ref().map(|(name, _)| name) == record.content.fence.as_ref();
+        self.desks.iter().position(is_named).unwrap_or(self.desks.len() - 1)
     }
 }
 
 pub struct Inquiry {
+    desk: usize,
     checker: Arc<dyn Checker>,
     records: Vec<Arc<Record>>,
     sent_at: Time,
 }
 
 pub struct Inquired {
+    desk: usize,
     sent_at: Time,
     verdicts: Vec<(u64, Verdict)>,
     failed: bool,
@@ -51,53 +81,57 @@ pub struct Inquired {
 
 impl Inquiry {
     pub async fn ask(self, shared: Arc<Shared>) -> Inquired {
-        let timeout = self.checker.timeout();
-        let answer = tokio::time::timeout(timeout, self.checker.check(&shared.name, &self.records)).await;
+        let (Inquiry { desk, checker, records, sent_at }, timeout) = (&self, self.checker.timeout());
+        let answer = tokio::time::timeout(timeout, checker.check(&shared.name, records)).await;
         let answer = answer.unwrap_or_else(|_| Err(format!("the checker did not answer within {timeout:?}")));
-        let verdict = |record: &Arc<Record>| match &answer {
-            Ok(answer) => (record.seq, answer.verdict_on(&record.content.id)),
-            Err(error) => (record.seq, Verdict::Unknown(error.clone())),
-        };
-        Inquired {
-            sent_at: self.sent_at,
-            verdicts: self.records.iter().map(verdict).collect(),
-            failed: answer.is_err(),
-        }
+        let verdicts = verdicts_on(shared, records, &answer).await;
+        Inquired { desk: *desk, sent_at: *sent_at, verdicts, failed: answer.is_err() }
     }
 }
 
 impl StreamState {
-    /// With no checker, nothing is asked and nothing backs off: all is still due when one connects.
     pub(super) fn checks_at(&self) -> Time {
-        if self.checks.in_flight == INQUIRIES || self.shared.checkers.lock().is_empty() {
+        self.checks.desks.iter().map(|desk| self.opens_at(desk)).min().unwrap_or(Time::MAX)
+    }
+
+    /// With no checker, nothing is asked and nothing backs off: all is still due when one connects.
+    fn opens_at(&self, desk: &Desk) -> Time {
+        if desk.in_flight == INQUIRIES || (desk.fence.is_none() && self.shared.checkers.lock().is_empty()) {
             return Time::MAX;
         }
-        self.checks.due.earliest().max(self.checks.resume_at)
+        desk.due.earliest().max(desk.resume_at)
     }
 
     pub(super) fn start_checks(&mut self, now: Time, reads: &mut Reads) {
-        while self.checks_at() <= now {
-            self.checks.turn += 1;
-            let checkers = self.shared.checkers.lock();
-            let Some(checker) = checkers.get(self.checks.turn % checkers.len().max(1)).cloned() else { return };
-            drop(checkers);
-            let records = self.take_due_checks(now, reads);
-            if records.is_empty() {
-                self.checks.turn -= 1;
-                return;
+        for desk in 0..self.checks.desks.len() {
+            while self.opens_at(&self.checks.desks[desk]) <= now {
+                let fence = self.checks.desks[desk].fence.as_ref().map(|(_, fence)| fence.clone());
+                let takes_a_turn = fence.is_none();
+                let Some(checker) = fence.or_else(|| self.next_checker()) else { break };
+                let records = self.take_due_checks(desk, now, reads);
+                if records.is_empty() {
+                    break;
+                }
+                self.checks.turn += usize::from(takes_a_turn);
+                self.totals.checks += records.len() as u64;
+                self.checks.desks[desk].in_flight += 1;
+                self.checks.starting.push(Inquiry { desk, checker, records, sent_at: now });
             }
-            self.totals.checks += records.len() as u64;
-            self.checks.in_flight += 1;
-            self.checks.starting.push(Inquiry { checker, records, sent_at: now });
         }
     }
 
-    fn take_due_checks(&mut self, now: Time, reads: &mut Reads) -> Vec<Arc<Record>> {
+    fn next_checker(&self) -> Option<Arc<dyn Checker>> {
+        let checkers = self.shared.checkers.lock();
+        checkers.get((self.checks.turn + 1) % checkers.len().max(1)).cloned()
+    }
+
+    fn take_due_checks(&mut self, desk: usize, now: Time, reads: &mut Reads) -> Vec<Arc<Record>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
-        while records.len() < self.checks.batch_size && bytes < BATCH_BYTES {
-            let Taken::Mark(mark) = self.take_front(Reader::Checks, now, reads) else { break };
+        while records.len() < self.checks.desks[desk].batch_size && bytes < BATCH_BYTES {
+            let Taken::Mark(mark) = self.take_front(Reader::Checks(desk), now, reads) else { break };
             let Some(transaction) = self.cache.get(mark.seq) else { continue };
-            if check_mark(transaction) == Some(mark) && self.checks.asked.insert(mark.seq) {
+            let is_for_this_desk = self.checks.desk_of(&transaction.record) == desk;
+            if is_for_this_desk && check_mark(transaction) == Some(mark) && self.checks.asked.insert(mark.seq) {
                 bytes += transaction.record.content.size();
                 records.push(transaction.record.clone());
             }
@@ -109,14 +143,14 @@ impl StreamState {
         std::mem::take(&mut self.checks.starting)
     }
 
-    pub fn inquired(&mut self, Inquired { sent_at, verdicts, failed }: Inquired, now: Time) {
-        let checks = &mut self.checks;
-        checks.in_flight -= 1;
+    pub fn inquired(&mut self, Inquired { desk, sent_at, verdicts, failed }: Inquired, now: Time) {
+        let desk = &mut self.checks.desks[desk];
+        desk.in_flight -= 1;
         if failed {
-            checks.batch_size = checks.batch_size.min(verdicts.len()).div_ceil(2);
-            checks.resume_at = now + PAUSE_AFTER_FAILURE;
+            desk.batch_size = desk.batch_size.min(verdicts.len()).div_ceil(2);
+            desk.resume_at = now + PAUSE_AFTER_FAILURE;
         } else {
-            checks.batch_size = (2 * checks.batch_size).min(LARGEST_BATCH);
+            desk.batch_size = (2 * desk.batch_size).min(LARGEST_BATCH);
         }
         self.shared.mailbox.add(Work::Verdicts { sent_at, verdicts: verdicts.into_iter() });
     }
@@ -125,7 +159,7 @@ impl StreamState {
         self.checks.asked.remove(&seq);
         let checked = self.execute(seq, Command::Checked { sent_at, verdict }, now);
         if let Some(mark) = checked.and_then(|(_, transaction)| check_mark(transaction)) {
-            self.checks.due.insert(mark);
+            self.checks.follow(&mark, true);
         }
     }
 }

@@ -83,7 +83,7 @@ impl StreamState {
             unwritten: Unwritten::default(),
             couriers: Couriers::default(),
             lines: Lines::new(shared.window),
-            checks: Checks::new(shared.window),
+            checks: Checks::new(&shared),
             doubts: Window::new(List::State(State::Prepared).whole(), shared.window),
             rereads: Window::new(List::Rereads.whole(), shared.window),
             shared,
@@ -139,6 +139,7 @@ impl StreamState {
             groups: lanes().filter_map(|id| self.group_overview(id, now)).collect(),
             jobs: self.jobs.all().cloned().collect(),
             has_room: true,
+            troubles: self.shared.troubles.lock().values().cloned().collect(),
         }
     }
 }

@@ -10,7 +10,7 @@ use tmc_lifecycle::{LaneId, Time};
 /// Names a window.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reader {
-    Checks,
+    Checks(usize),
     Doubts,
     Rereads,
     Due(LaneId),
@@ -49,7 +49,7 @@ impl Reads {
 impl StreamState {
     pub(super) fn window(&mut self, reader: Reader) -> Option<&mut Window> {
         match reader {
-            Reader::Checks => Some(&mut self.checks.due),
+            Reader::Checks(desk) => Some(self.checks.window(desk)),
             Reader::Doubts => Some(&mut self.doubts),
             Reader::Rereads => Some(&mut self.rereads),
             Reader::Due(lane) => Some(&mut self.couriers[lane].due),

@@ -103,6 +103,8 @@ impl World {
             destinations: ROUTES.map(destination).into(),
             checker: Some(Arc::new(FakeChecker { world: self.clone(), site })),
             data_source: "main".into(),
+            fences: Default::default(),
+            chores: Vec::new(),
             store,
         }
     }

@@ -49,8 +49,17 @@ impl Server {
     ) -> Result<Server, LogError> {
         let store = LogStore::open_on(Arc::new(disk.clone()), small_tuning(), fastrand::u64(..))?;
         let name = StreamName { app: "default".into(), stream: "default".into() };
-        let spec =
-            StreamSpec { name, policy, destinations, checker: None, data_source: "main".into(), store: store.clone() };
+        let (checker, fences, chores) = Default::default();
+        let spec = StreamSpec {
+            name,
+            policy,
+            destinations,
+            checker,
+            fences,
+            chores,
+            data_source: "main".into(),
+            store: store.clone(),
+        };
         let engine = Engine::start(vec![spec], Options { clock: Arc::new(clock), ..Options::default() }).await.unwrap();
         Ok(Server { stream: engine.stream("default", "default").unwrap().clone(), store, engine })
     }

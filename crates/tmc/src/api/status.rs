@@ -89,6 +89,9 @@ fn alerts(of: &Stream, overview: &Overview) -> Vec<pb::Alert> {
             raise(kind, None, format!("{what}: {count}"));
         }
     }
+    for trouble in &overview.troubles {
+        raise(&trouble.kind, None, trouble.detail.clone());
+    }
     for route in &overview.routes {
         if let Some(outage) = route.outage.as_ref().filter(|outage| outage.needs_a_person(SystemClock.now())) {
             raise("outage", Some(&route.name), format!("down since {}: {}", text::of_time(outage.since), outage.error));

@@ -36,6 +36,10 @@ fn words(what: &Happening) -> (&'static str, String) {
             let fence = if *fenced { ", by the fence" } else { "" };
             ("checked", format!("the checker said {}{fence}", outcome_name(*outcome)))
         }
+        Happening::Checked(Verdict::CommitByKey(_)) => ("checked", "the checker said commit by business key".into()),
+        Happening::KeyShared { with } => {
+            ("in_doubt", format!("the checker said commit by business key, which the transaction {with:?} shares"))
+        }
         Happening::CheckedTooEarly => {
             ("checked", "the checker said rollback with no fence, which counts only after max_transaction_time".into())
         }

@@ -76,6 +76,8 @@ pub fn default_stream(app: &str, limits: &Limits) -> StreamConfig {
         policy: Policy { any_topic: true, max_body_bytes: limits.max_body_bytes, ..Policy::default() },
         destinations: BTreeMap::new(),
         checker: None,
+        fences: BTreeMap::new(),
+        chores: Vec::new(),
     }
 }
 
@@ -97,5 +99,7 @@ fn stream(name: StreamName, table: &Table, limits: &Limits) -> StreamConfig {
         policy,
         destinations: BTreeMap::new(),
         checker: check.as_ref().and_then(destinations::checker),
+        fences: BTreeMap::new(),
+        chores: Vec::new(),
     }
 }

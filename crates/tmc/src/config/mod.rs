@@ -16,7 +16,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Checker, Destination, Store, StreamName, StreamSpec};
+use tmc_engine::{Checker, Chore, Destination, Store, StreamName, StreamSpec};
 use tmc_lifecycle::{Policy, limits};
 use tmc_stores::sql::SqlStore;
 use toml::de::{DeTable, DeValue};
@@ -44,12 +44,15 @@ pub(crate) struct StreamConfig {
     policy: Policy,
     destinations: BTreeMap<String, Arc<dyn Destination>>,
     checker: Option<Arc<dyn Checker>>,
+    fences: BTreeMap<String, Arc<dyn Checker>>,
+    chores: Vec<Arc<dyn Chore>>,
 }
 
 impl StreamConfig {
     pub fn stored_in(self, stores: &BTreeMap<String, Arc<dyn Store>>) -> StreamSpec {
-        let StreamConfig { name, data_source, policy, destinations, checker } = self;
-        StreamSpec { store: stores[&data_source].clone(), name, data_source, policy, destinations, checker }
+        let StreamConfig { name, data_source, policy, destinations, checker, fences, chores } = self;
+        let store = stores[&data_source].clone();
+        StreamSpec { store, name, data_source, policy, destinations, checker, fences, chores }
     }
 }
 

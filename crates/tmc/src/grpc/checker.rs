@@ -109,7 +109,8 @@ impl Checker for Questions {
         match error {
             Some(error) => Err(format!("the producer's checker failed: {error:.300}")),
             None => {
-                Ok(Answer { commit: commit.into_iter().collect(), rollback: rollback.into_iter().collect(), fenced })
+                let (commit, rollback) = (commit.into_iter().collect(), rollback.into_iter().collect());
+                Ok(Answer { commit, rollback, fenced, by_key: false })
             }
         }
     }
