@@ -24,8 +24,8 @@ pub struct Trouble {
 
 impl Stream {
     pub(crate) fn start_chores(&self, tasks: &mut JoinSet<()>) {
-        for chore in self.shared.chores.iter().cloned() {
-            let stream = self.clone();
+        for chore in &self.shared.chores {
+            let (chore, stream) = (chore.clone(), self.clone());
             tasks.spawn(async move { chore.run(stream).await });
         }
     }

@@ -8,6 +8,7 @@ mod data_source_commands;
 pub mod demo;
 mod grpc;
 mod http;
+pub mod schema_commands;
 pub mod server;
 pub mod store_commands;
 mod text;

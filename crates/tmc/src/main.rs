@@ -27,6 +27,12 @@ enum Command {
     Backup(tmc::store_commands::BackupArgs),
     /// Make a data folder from a backup
     Restore(tmc::store_commands::RestoreArgs),
+    /// Work with the fence's table in a producer's database
+    #[command(subcommand)]
+    Fence(tmc::schema_commands::SchemaCommand),
+    /// Work with the inbox's table in a consumer's database
+    #[command(subcommand)]
+    Inbox(tmc::schema_commands::SchemaCommand),
     /// Watch bank transfers survive failing producers, on a server of its own
     Demo,
     /// Measure a server's rate and latency, and count losses and duplicates
@@ -42,6 +48,8 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Store(command) => command.run().await,
         Command::Backup(args) => args.run(),
         Command::Restore(args) => args.run(),
+        Command::Fence(command) => command.run(tmc_client::schema::FENCE),
+        Command::Inbox(command) => command.run(tmc_client::schema::INBOX),
         Command::Demo => tmc::demo::run().await,
         Command::Bench(args) => tmc::bench::run(*args).await,
         Command::Client(command) => command.run(Cli::command).await,

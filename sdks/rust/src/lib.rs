@@ -47,6 +47,7 @@ mod error;
 mod link;
 mod message;
 mod producer;
+pub mod schema;
 
 pub use client::{Channel, Client, Credentials};
 pub use consumer::{Consumer, ConsumerBuilder, Delivery, Settling};

@@ -1,7 +1,8 @@
 //! `[apps.NAME]` with its streams, and `[operators.NAME]`.
 
 use super::data_sources::{self, DataSources};
-use super::destinations::{self, Destinations};
+use super::databases::Databases;
+use super::destinations::Destinations;
 use super::reader::{Table, Value};
 use super::routes::{self, Topics};
 use super::{EMBEDDED, Limits, StreamConfig, body_limit};
@@ -19,9 +20,8 @@ pub fn read(
     sources: &DataSources,
 ) -> (Vec<StreamConfig>, Keys) {
     let (mut streams, mut keys) = (Vec::new(), Keys::default());
-    for (app, mut table) in named_tables(root, "apps") {
-        table
-            .forbid("fences", "TMC cannot query a fence database itself yet; let the producer's checker run the fence");
+    for (app, table) in named_tables(root, "apps") {
+        let (mut databases, first_stream) = (Databases::read(&table), streams.len());
         add_keys(&mut keys, table.get("keys"), Holder::App(app.into()));
         let (configured, mut topics) = (named_tables(&table, "streams"), Topics::default());
         if configured.is_empty() {
@@ -29,11 +29,13 @@ pub fn read(
             streams.push(StreamConfig { data_source, ..default_stream(app, limits) });
         }
         for (name, table) in configured {
-            let mut stream = stream(StreamName { app: app.into(), stream: name.into() }, &table, limits);
+            let mut stream = stream(StreamName { app: app.into(), stream: name.into() }, &table, limits, &databases);
             stream.data_source = data_sources::choose(sources, Some(&table), &table.whole);
             routes::read(&table, &mut stream, destinations, &mut topics);
+            databases.add_outboxes(&table, &mut stream);
             streams.push(stream);
         }
+        streams[first_stream..].iter_mut().for_each(|stream| databases.add_fences(stream));
     }
     if streams.is_empty() {
         let data_source = data_sources::choose(sources, None, root.get("data_sources").unwrap_or(&root.whole));
@@ -81,7 +83,7 @@ pub fn default_stream(app: &str, limits: &Limits) -> StreamConfig {
     }
 }
 
-fn stream(name: StreamName, table: &Table, limits: &Limits) -> StreamConfig {
+fn stream(name: StreamName, table: &Table, limits: &Limits, databases: &Databases) -> StreamConfig {
     let (usual, check) = (Policy::default(), table.read("check", Value::table));
     let duration = |key| table.read(key, Value::positive_duration);
     let policy = Policy {
@@ -98,7 +100,7 @@ fn stream(name: StreamName, table: &Table, limits: &Limits) -> StreamConfig {
         data_source: EMBEDDED.into(),
         policy,
         destinations: BTreeMap::new(),
-        checker: check.as_ref().and_then(destinations::checker),
+        checker: check.as_ref().and_then(|check| databases.checker(check)),
         fences: BTreeMap::new(),
         chores: Vec::new(),
     }

@@ -2,6 +2,7 @@
 
 mod apps;
 mod data_sources;
+mod databases;
 mod destinations;
 mod reader;
 mod routes;

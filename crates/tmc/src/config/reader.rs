@@ -227,11 +227,6 @@ impl<'a> Table<'a> {
         self.get(key).map(Value::entries).unwrap_or_default()
     }
 
-    /// Reports a key that is known and cannot be used.
-    pub fn forbid(&mut self, key: &str, why: &str) {
-        self.entries.extract_if(.., |(name, _)| *name == key).for_each(|(_, value)| value.report(why));
-    }
-
     /// For a table whose keys cannot be judged.
     pub fn abandon(mut self) {
         self.entries.clear();

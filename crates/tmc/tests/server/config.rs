@@ -100,7 +100,8 @@ url = "ampq://tmc:hunter2@127.0.0.1"
 [apps.shop]
 keys = ["hunter2", "hunter2 too"] # ! no space
 keys = ["hunter2"] # ! duplicate key
-[apps.shop.fences.db] # ! cannot query a fence database
+[apps.shop.fences.db]
+url = "postgress://tmc:hunter2@127.0.0.1/shop" # ! fences.db.url: 
 [apps.shop.streams.s]
 data_source = "mian" # ! did you mean "main"?
 routes = [{ topic = "t", destination = "amqp://tmc:hunter2@127.0.0.1" }] # ! there is no [destinations.NAME]

@@ -1,0 +1,68 @@
+//! What TMC does in an application's own database: the fence, the query by business key, and the outbox relay.
+
+mod fence;
+mod fence_cleaning;
+mod outbox;
+mod query;
+
+pub use fence::FenceChecker;
+pub use fence_cleaning::FenceCleaner;
+pub use outbox::{OutboxColumns, OutboxRelay, OutboxSettings};
+pub use query::QueryChecker;
+
+use crate::Secret;
+use std::time::Duration;
+use tmc_sql::{Database, Dialect, Error, ErrorKind, Options, Transaction};
+
+/// Below the engine's wait for a checker, so that the timeline gets the database's own error.
+const CHECK_WITHIN: Duration = Duration::from_secs(8);
+
+/// An application's PostgreSQL or MySQL primary. Making one contacts nothing.
+#[derive(Clone)]
+pub struct AppDatabase {
+    name: String,
+    database: Database,
+}
+
+impl AppDatabase {
+    pub fn new(name: &str, url: &Secret) -> Result<AppDatabase, String> {
+        let database = Database::new(url.expose(), Options::default())?;
+        if database.dialect() == Dialect::Oracle {
+            return Err("`url` must start with postgres:// or mysql://".into());
+        }
+        Ok(AppDatabase { name: name.into(), database })
+    }
+
+    /// Each use has a pool of its own, so that a slow query cannot starve the fence.
+    fn pool(&self, options: Options) -> Database {
+        self.database.with_options(options)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Reads,
+    Writes,
+}
+
+/// A replica may lack what has committed. It is asked in each transaction, since a failover or a proxy can change it.
+async fn refuse_replica(transaction: &mut Transaction, dialect: Dialect, access: Access) -> Result<(), Error> {
+    let is_replica = match (dialect, access) {
+        (Dialect::Postgres, Access::Reads) => "SELECT pg_is_in_recovery()",
+        (Dialect::Postgres, Access::Writes) => "SELECT current_setting('transaction_read_only') = 'on'",
+        _ => "SELECT CONCAT(@@read_only) NOT IN ('0', 'OFF')",
+    };
+    match transaction.query(is_replica).await?.first().map(|row| row.int(0)).transpose()? {
+        Some(0) => Ok(()),
+        _ => Err(refusal("the database is a replica or read-only, and TMC trusts only the primary")),
+    }
+}
+
+fn refusal(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Refused, why)
+}
+
+/// `dialect.pick`, for the two that an application's database can have.
+fn either<T>(dialect: Dialect, postgres: T, mysql: T) -> T {
+    if dialect == Dialect::Postgres { postgres } else { mysql }
+}
