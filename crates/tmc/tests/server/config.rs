@@ -90,6 +90,34 @@ routes = [{ topic = "d", destination = "queue" }]
 }
 
 #[test]
+fn errors_in_fences_queries_and_outboxes_are_reported_where_they_are() {
+    let printed = assert_errors(
+        r#"[apps.shop.fences.main]
+url = "postgres://tmc@127.0.0.1/shop"
+keep_commits = "0s" # ! at least 1ms
+[apps.shop.fences.empty] # ! `url` is missing
+[apps.shop.databases.main] # ! a fence has this name
+url = "mysql://tmc@127.0.0.1/shop"
+[apps.shop.streams.a]
+check = { database = "main", query = "SELECT 1 FROM payments" } # ! must have a `?`
+outboxes = [
+  { database = "main" },
+  { database = "main", table = "Outbox" }, # ! drains the same table
+  { database = "mysql://tmc:hunter2@127.0.0.1/shop" }, # ! must be the NAME
+  { database = "main", table = "b", topic = "t" }, # ! no route for this topic
+  { database = "main", table = "c", columns = { paylod = "data" } }, # ! did you mean `payload`
+  { database = "main", table = "d", ordered = false, columns = { order = "n" } }, # ! has no use
+]
+[apps.shop.streams.b]
+check = { url = "http://127.0.0.1:1", database = "main", query = "SELECT ?" } # ! not both
+[apps.shop.streams.c]
+check = { query = "SELECT ?" } # ! `database` is missing
+"#,
+    );
+    assert!(!printed.contains("hunter2"), "{printed}");
+}
+
+#[test]
 fn no_error_shows_a_secret() {
     let printed = assert_errors(
         r#"[data_sources.main]

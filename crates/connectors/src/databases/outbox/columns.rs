@@ -51,6 +51,19 @@ impl Columns {
         Ok(Columns { table, all: rows.iter().map(column).collect::<Result<_, Error>>()? })
     }
 
+    /// The start of a DELETE from the table as `r`. MySQL is held to an index, since a scan waits for every open row.
+    pub async fn delete_by(&self, database: &Database, id: &Column) -> Result<String, Error> {
+        let table = &self.table;
+        if id.dialect == Dialect::Postgres {
+            return Ok(format!("DELETE FROM {table} r"));
+        }
+        let parts = database.query(format!("SHOW INDEX FROM {table}")).await?;
+        let starts_with_id = |part: &&Row| part.int(3) == Ok(1) && part.text(4).is_ok_and(|name| name == id.name);
+        let unindexed = || refusal(format!("the column {:?} needs a unique index", id.name));
+        let index = quoted(id.dialect, &parts.iter().find(starts_with_id).ok_or_else(unindexed)?.text(2)?);
+        Ok(format!("DELETE r FROM {table} r FORCE INDEX ({index})"))
+    }
+
     /// In any letter case, if not as written.
     pub fn find(&self, name: &str) -> Option<Column> {
         let exact = self.all.iter().find(|column| column.name == name);
@@ -108,11 +121,7 @@ impl Column {
 
     /// `row` is the table's alias.
     pub fn of(&self, row: &str) -> String {
-        format!("{row}.{}", self.quoted())
-    }
-
-    pub fn quoted(&self) -> String {
-        quoted(self.dialect, &self.name)
+        format!("{row}.{}", quoted(self.dialect, &self.name))
     }
 
     /// In a form that finds the row again as a parameter.

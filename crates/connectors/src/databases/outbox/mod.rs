@@ -13,7 +13,7 @@ use std::time::Duration;
 use store::store_in_order;
 use table::Table;
 use tmc_engine::{Chore, Stream};
-use tmc_sql::{Database, Dialect, Error, Options, Value};
+use tmc_sql::{Database, Error, Options, Value};
 use tokio::time::{Instant, sleep};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -76,9 +76,7 @@ impl OutboxRelay {
         if settings.unordered && settings.columns.order.is_some() {
             return Err("`columns.order` has no use with `ordered = false`".into());
         }
-        // On MySQL, a DELETE that scans the table waits for every row that is still open.
-        let indexes_only = database.database.dialect() == Dialect::Mysql;
-        let pool = database.pool(Options { connections: 1, indexes_only, ..Options::default() });
+        let pool = database.pool(Options { connections: 1, ..Options::default() });
         Ok(OutboxRelay { name: format!("{}.{}", database.name, settings.table()), database: pool, settings })
     }
 

@@ -24,6 +24,7 @@ pub struct Table<'a> {
     /// Takes the id of the row to go on from, once for each of `cursors`.
     next_page: String,
     cursors: usize,
+    delete: String,
 }
 
 pub struct Page {
@@ -82,7 +83,8 @@ impl<'a> Table<'a> {
         let (first_page, next_page) =
             (format!("{select} {end}"), format!("{select} WHERE {} {end}", conditions.join(" AND ")));
         let (topic, cursors) = (settings.topic.as_deref(), conditions.len());
-        Ok(Table { database, name, topic, id, payload, first_page, next_page, cursors })
+        let delete = columns.delete_by(database, &id).await?;
+        Ok(Table { database, name, topic, id, payload, first_page, next_page, cursors, delete })
     }
 
     /// One statement picks the rows, so none is seen without those that committed before it.
@@ -142,8 +144,7 @@ impl<'a> Table<'a> {
         let Some(first) = ids.first().cloned() else { return Ok(()) };
         // A few sizes, so that MySQL's prepared statements are used again.
         ids.resize(ids.len().next_power_of_two(), first);
-        let sql =
-            format!("DELETE FROM {} WHERE {} IN ({})", self.name, self.id.quoted(), vec!["?"; ids.len()].join(", "));
+        let sql = format!("{} WHERE {} IN ({})", self.delete, self.id.of("r"), vec!["?"; ids.len()].join(", "));
         self.database.execute(Statement::new(sql).bind_all(ids)).await.map(drop)
     }
 }
