@@ -4,6 +4,7 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BiPredicate;
 import java.util.function.Predicate;
@@ -123,7 +124,14 @@ final class Backlog<C extends Call<?>> {
             calls.forEach(call -> call.mayHaveHappened = true);
             putFirst(calls);
         }
+        putFirst(resting);
+        resting.clear();
         trouble = why;
+    }
+
+    /** Why a call rests, if that is because its node cannot serve the stream. */
+    Optional<TmcException> unavailability() {
+        return Optional.ofNullable(trouble).filter(why -> !resting.isEmpty() && why.code().equals("unavailable"));
     }
 
     /** Ends the calls that are out of time, and brings back those that have rested. */

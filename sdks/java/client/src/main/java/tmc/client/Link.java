@@ -4,6 +4,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.netty.shaded.io.netty.channel.EventLoop;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.RejectedExecutionException;
@@ -135,6 +136,11 @@ final class Link<R> {
             firstOpened.complete(null);
         } else {
             conversation.reply(reply);
+            Optional<TmcException> unavailable = conversation.backlog.unavailability();
+            if (unavailable.isPresent() && client.addresses().size() > 1) {
+                // This node may be cut off where another is not.
+                throw unavailable.get();
+            }
         }
         flush();
     }
@@ -165,14 +171,13 @@ final class Link<R> {
 
     private void connect() {
         if (!hasEnded()) {
+            connectedAt = System.nanoTime();
             try {
                 line = new Line<>(this, address());
             } catch (IllegalArgumentException badName) {
-                connectedAt = System.nanoTime();
                 lost(TmcException.unavailable("gRPC refuses the address: " + badName.getMessage()));
                 return;
             }
-            connectedAt = System.nanoTime();
             line.start(conversation.opening());
         }
     }

@@ -1,14 +1,19 @@
 package tmc.tests;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
 import io.grpc.Server;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -47,36 +52,54 @@ class BadReplyTest {
     @ParameterizedTest
     @EnumSource
     void isNeverASuccess(Nonsense nonsense) throws IOException {
-        withServer(nonsense.fill, producer -> ProducerTest.assertFails("deadline_exceeded",
-                TmcException.Outcome.UNKNOWN, () -> producer.withTimeout(Duration.ofMillis(400)).commit("a")));
+        withServers(List.of(nonsense.fill), producer -> ProducerTest.assertFails("deadline_exceeded",
+                TmcException.Outcome.UNKNOWN, () -> producer.withTimeout(Duration.ofSeconds(1)).commit("a")));
     }
 
     @Test
     void aTryOfUnknownOutcomeTaintsTheRefusalAfterIt() throws IOException {
         Iterator<String> errors = List.of("overloaded none", "outcome_unknown unknown", "disk_full none").iterator();
-        withServer(results -> {
+        withServers(List.of(results -> {
             String[] error = errors.next().split(" ");
             return results.addResults(CallResult.newBuilder()
                     .setError(Model.Error.newBuilder().setCode(error[0]).setOutcome(error[1])));
-        }, producer -> ProducerTest.assertFails("disk_full", TmcException.Outcome.UNKNOWN, () -> producer.commit("a")));
+        }), producer -> ProducerTest.assertFails("disk_full", TmcException.Outcome.UNKNOWN,
+                () -> producer.commit("a")));
+    }
+
+    @Test
+    void aNodeThatCannotServeTheStreamIsLeftForAnother() throws IOException {
+        List<String> asked = new CopyOnWriteArrayList<>();
+        Function<String, UnaryOperator<Results.Builder>> node = name -> results -> {
+            asked.add(name);
+            return results.addResults(!name.equals(asked.get(0)) ? result(State.STATE_COMMITTED)
+                    : CallResult.newBuilder().setError(Model.Error.newBuilder().setCode("unavailable")));
+        };
+        withServers(List.of(node.apply("a"), node.apply("b")), producer -> producer.commit("a"));
+        assertEquals(List.of("a", "b"), asked.stream().sorted().toList());
     }
 
     private static CallResult.Builder result(State state) {
         return CallResult.newBuilder().setState(state);
     }
 
-    private static void withServer(UnaryOperator<Results.Builder> fill, Consumer<Producer> test) throws IOException {
-        Server server = NettyServerBuilder.forAddress(new InetSocketAddress("127.0.0.1", 0))
-                .addService(new TransactionsGrpc.TransactionsImplBase() {
-                    @Override
-                    public StreamObserver<SessionRequest> session(StreamObserver<SessionReply> replies) {
-                        return new Session(replies, fill);
-                    }
-                }).build().start();
-        try (Producer producer = TmcClient.of("127.0.0.1:" + server.getPort()).producer().connect()) {
+    private static void withServers(List<UnaryOperator<Results.Builder>> fills, Consumer<Producer> test)
+            throws IOException {
+        List<Server> servers = new ArrayList<>();
+        for (UnaryOperator<Results.Builder> fill : fills) {
+            servers.add(NettyServerBuilder.forAddress(new InetSocketAddress("127.0.0.1", 0))
+                    .addService(new TransactionsGrpc.TransactionsImplBase() {
+                        @Override
+                        public StreamObserver<SessionRequest> session(StreamObserver<SessionReply> replies) {
+                            return new Session(replies, fill);
+                        }
+                    }).build().start());
+        }
+        TmcClient client = TmcClient.of(servers.stream().map(server -> "127.0.0.1:" + server.getPort()).toList());
+        try (Producer producer = client.producer().connect()) {
             test.accept(producer);
         } finally {
-            server.shutdownNow();
+            servers.forEach(Server::shutdownNow);
         }
     }
 

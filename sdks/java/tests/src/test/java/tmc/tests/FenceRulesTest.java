@@ -129,6 +129,7 @@ class FenceRulesTest {
             producer.prepare(ProducerTest.paid("a").id("undecided"));
             addRow(shop, "orders", "decided", "commit", 2);
             addRow(shop, "orders", "undecided", "commit", 40);
+            addRow(shop, "orders", "unknown", "commit", 2);
             addRow(shop, "orders", "marker", "rollback", 29);
             addRow(shop, "another", "foreign", "commit", 40);
             addRow(shop, "orders", "old marker", "rollback", 31);
@@ -136,12 +137,12 @@ class FenceRulesTest {
                 addRow(shop, "orders", "expired " + row, "commit", 5);
             }
             try (FencedProducer fresh = shop.fence().connect(shop.server.client().producer())) {
-                eventually("it prunes by itself", () -> shop.database.count("tmc_fence") == 4);
+                eventually("it prunes by itself", () -> shop.database.count("tmc_fence") == 5);
                 assertEquals(0, fresh.prune());
             }
             clock.ahead = Duration.ofMinutes(61);
             assertEquals(1, later.prune());
-            assertEquals(3, shop.database.count("tmc_fence WHERE id IN ('undecided', 'marker', 'foreign')"));
+            assertEquals(4, shop.database.count("tmc_fence WHERE id IN ('undecided', 'unknown', 'marker', 'foreign')"));
         }
     }
 

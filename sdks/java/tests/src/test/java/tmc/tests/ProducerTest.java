@@ -20,11 +20,11 @@ import org.junit.jupiter.api.function.Executable;
 import tmc.client.Message;
 import tmc.client.Producer;
 import tmc.client.SendResult;
+import tmc.client.TmcClient;
 import tmc.client.TmcException;
 import tmc.client.Transaction;
 import tmc.client.Verdict;
 import tmc.testbed.TmcServer;
-import tmc.testbed.Waiting;
 
 /** The session, against the real server. */
 class ProducerTest {
@@ -91,6 +91,13 @@ class ProducerTest {
             assertEquals("shop", shop.app());
             assertEquals(1, shop.lookUp(List.of(shop.send(paid("a")))).size());
             assertFails("unauthenticated", TmcException.Outcome.NONE, locked.client().key("wrong").producer()::connect);
+        }
+    }
+
+    @Test
+    void aServerIsFoundByItsName() {
+        try (Producer named = TmcClient.of(server.address.replace("127.0.0.1", "localhost")).producer().connect()) {
+            server.assertDecided(named.send(paid("a")), "commit by producer");
         }
     }
 
@@ -170,10 +177,9 @@ class ProducerTest {
     void aPrepareThatGotNoAnswerRunsNoExecutorAndIsRolledBack() {
         server.process.signal("STOP");
         TmcException error = assertFails("deadline_exceeded", TmcException.Outcome.UNKNOWN,
-                () -> producer.withTimeout(SHORT).sendInTransaction(paid("a"), id -> {
+                () -> producer.withTimeout(Duration.ofSeconds(3)).sendInTransaction(paid("a"), id -> {
                     throw new AssertionError("it ran");
                 }));
-        Waiting.pause(SHORT.dividedBy(5));
         server.process.signal("CONT");
         server.assertDecided(error.transactionId().orElseThrow(), "rollback by producer");
     }

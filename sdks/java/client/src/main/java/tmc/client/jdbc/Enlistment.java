@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import tmc.client.TmcException;
 import tmc.client.Transaction;
 import tmc.client.Verdict;
@@ -120,18 +121,17 @@ public final class Enlistment {
     /** COMMIT has returned. If statements may have run since {@link #beforeCommit}, the rows are read again. */
     public void afterCommit(boolean nothingRanSince) {
         hasEnded = true;
-        if (nothingRanSince && verified != null) {
-            follow(verified);
-        } else if (!followCommittedRows()) {
-            afterFailedCommit(false);
-        }
+        Optional<Map<String, Verdict>> rows = nothingRanSince && verified != null ? Optional.of(verified) : readBack();
+        // Once COMMIT was sent, a row that is missing is the fence's to judge.
+        rows.filter(found -> sends.stream().allMatch(sent -> sent.isUndone || found.get(sent.id) == Verdict.COMMIT))
+                .ifPresentOrElse(this::follow, () -> afterFailedCommit(true));
     }
 
     /** COMMIT was never sent. This rolls back, if that is still to do. */
     public void afterRollback() {
         hasEnded = true;
         // The work may have committed by itself, as any DDL statement does on MySQL.
-        followCommittedRows();
+        readBack().ifPresent(this::follow);
     }
 
     /**
@@ -150,16 +150,15 @@ public final class Enlistment {
                 .filter(verdict -> verdict != null && verdict != Verdict.UNKNOWN).findFirst().orElse(Verdict.UNKNOWN);
     }
 
-    private boolean followCommittedRows() {
+    private Optional<Map<String, Verdict>> readBack() {
         if (ids().isEmpty()) {
-            return true;
+            return Optional.empty();
         }
         try (LocalTransaction local = LocalTransaction.after(connection)) {
-            follow(owner.table(new Sql(local.connection)).read(ids()));
-            return true;
+            return Optional.of(owner.table(new Sql(local.connection)).read(ids()));
         } catch (SQLException | RuntimeException error) {
             LocalTransaction.LOG.log(Level.DEBUG, "the fence rows could not be read back", error);
-            return false;
+            return Optional.empty();
         }
     }
 

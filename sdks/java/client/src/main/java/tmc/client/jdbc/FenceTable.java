@@ -128,13 +128,12 @@ final class FenceTable {
         return rows;
     }
 
-    int delete(List<String> ids, Verdict verdict) throws SQLException {
+    int delete(List<String> ids, Duration leastAge) throws SQLException {
         if (ids.isEmpty()) {
             return 0;
         }
-        String outcome = verdict == Verdict.COMMIT ? "commit" : "rollback";
-        return sql.update("DELETE" + OF_STREAM + " AND outcome = ? AND id IN (" + Sql.marks(ids) + ")",
-                stream, outcome, ids);
+        return sql.update("DELETE" + OF_STREAM + " AND " + sql.olderThan(leastAge) + " AND id IN (" + Sql.marks(ids)
+                + ")", stream, ids);
     }
 
     private void begin(String isolation) throws SQLException {

@@ -16,6 +16,8 @@ import tmc.v1.Model;
 public final class FencedProducer implements AutoCloseable {
     private static final Duration COMMIT_ROWS_STAY = Duration.ofHours(1);
     private static final Duration ROLLBACK_ROWS_STAY = Duration.ofDays(30);
+    /** A transaction that TMC does not know counts as finished and expired only after the default retention. */
+    private static final Duration SURELY_EXPIRED = Duration.ofDays(3).plus(COMMIT_ROWS_STAY);
     private static final int PRUNE_PAGE = 200;
 
     /** The body of a transaction. */
@@ -126,14 +128,13 @@ public final class FencedProducer implements AutoCloseable {
 
     private int prune(Map<String, Verdict> rows) throws SQLException {
         List<String> commits = idsWith(rows, Verdict.COMMIT);
-        // One that TMC does not know has expired, which only finished ones do.
         Map<String, Model.Transaction> known = producer.lookUp(commits);
-        List<String> settled = commits.stream().filter(id -> !known.containsKey(id) || isLongSettled(known.get(id)))
-                .toList();
+        List<String> settled = known.keySet().stream().filter(id -> isLongSettled(known.get(id))).toList();
+        List<String> unknown = commits.stream().filter(id -> !known.containsKey(id)).toList();
         try (LocalTransaction local = LocalTransaction.open(fence.dataSource)) {
             FenceTable table = table(new Sql(local.connection));
-            int deleted = table.delete(settled, Verdict.COMMIT)
-                    + table.delete(idsWith(rows, Verdict.ROLLBACK), Verdict.ROLLBACK);
+            int deleted = table.delete(settled, COMMIT_ROWS_STAY) + table.delete(unknown, SURELY_EXPIRED)
+                    + table.delete(idsWith(rows, Verdict.ROLLBACK), ROLLBACK_ROWS_STAY);
             local.commit();
             return deleted;
         }
