@@ -18,6 +18,8 @@ pub struct Options {
     pub abandon_after: Option<Duration>,
     /// Keeps to index look-ups, whatever the statistics say: on PostgreSQL always, on MySQL for UPDATE and DELETE.
     pub indexes_only: bool,
+    /// No text outside ASCII is sent or read. MySQL then spends less on each value, which it scans for its log.
+    pub ascii_only: bool,
 }
 
 impl Default for Options {
@@ -29,6 +31,7 @@ impl Default for Options {
             lock_timeout: Duration::from_secs(5),
             abandon_after: None,
             indexes_only: false,
+            ascii_only: false,
         }
     }
 }

@@ -44,6 +44,7 @@ impl Dialect {
         )
     }
 
+    /// On PostgreSQL each statement ends with a SELECT's list, so more clauses may follow it.
     pub fn insert<const N: usize>(
         self,
         table: &str,
@@ -56,11 +57,14 @@ impl Dialect {
             Dialect::Postgres if rows.len() > 1 => {
                 Statement::new(format!("{start} SELECT {}", repeated("unnest(?)", N))).bind_all(arrays(rows))
             }
+            Dialect::Postgres => {
+                Statement::new(format!("{start} SELECT {}", repeated("?", N))).bind_all(rows.into_iter().flatten())
+            }
             Dialect::Oracle => for_each(format!("{start} VALUES {one}"), rows),
-            _ => Statement::new(format!("{start} VALUES {}", repeated(&one, rows.len())))
+            Dialect::Mysql => Statement::new(format!("{start} VALUES {}", repeated(&one, rows.len())))
                 .bind_all(rows.into_iter().flatten()),
         };
-        self.groups(rows, self.pick(10_000, 256, 1000)).into_iter().map(statement).collect()
+        self.groups(rows, self.pick(10_000, 512, 1000)).into_iter().map(statement).collect()
     }
 
     /// Finds each row by its last column, among those that pass `filter`, and sets the other columns.

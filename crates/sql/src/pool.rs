@@ -26,7 +26,8 @@ struct Idle {
 /// A place in the pool and, from the first round on, a connection. Dropping it closes the connection.
 pub struct Lease {
     pool: Arc<Pool>,
-    slot: Option<OwnedSemaphorePermit>,
+    is_used: bool,
+    _slot: Option<OwnedSemaphorePermit>,
     connection: Option<Box<dyn Connection>>,
 }
 
@@ -37,7 +38,7 @@ impl Pool {
     }
 
     pub fn lease(self: &Arc<Pool>) -> Lease {
-        Lease { pool: self.clone(), slot: None, connection: None }
+        Lease { pool: self.clone(), is_used: false, _slot: None, connection: None }
     }
 
     fn take_idle(&self) -> Option<Box<dyn Connection>> {
@@ -76,7 +77,7 @@ impl Pool {
 impl Lease {
     /// Whether a round has been started.
     pub fn is_used(&self) -> bool {
-        self.slot.is_some()
+        self.is_used
     }
 
     /// The first round is repeated on a new connection if a pooled one turns out to be dead.
@@ -91,8 +92,8 @@ impl Lease {
 
     async fn run_patiently(&mut self, round: Round<'_>) -> Result<Vec<Reply>, Error> {
         let mut is_repeat = false;
-        if !self.is_used() {
-            self.slot = self.pool.slots.clone().acquire_owned().await.ok();
+        if !std::mem::replace(&mut self.is_used, true) {
+            self._slot = self.pool.slots.clone().acquire_owned().await.ok();
             if let Some(pooled) = self.pool.take_idle() {
                 match self.run_on(pooled, round).await {
                     Err(error) if error.kind == ErrorKind::Connection => self.pool.close_idle(),

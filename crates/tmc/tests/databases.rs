@@ -9,8 +9,8 @@ const ROUTES: &str = "[{ topic = 'paid-😀', destination = 'queue' }, { topic =
 
 /// `docs/sql-store.md` has two look-ups for each database, below a comment that starts with its name.
 fn documented_look_ups(database: &str) -> Vec<&'static str> {
-    let lines = include_str!("../../../docs/sql-store.md").lines();
-    lines.skip_while(|line| !line.starts_with(&format!("-- {database}"))).skip(1).take(2).collect()
+    let (_, section) = include_str!("../../../docs/sql-store.md").split_once(&format!("\n-- {database}")).unwrap();
+    section.split_once('\n').unwrap().1.split(';').take(2).collect()
 }
 
 /// `minute` is an expression for `prepared_at` in UTC, in the form of RFC 3339 up to the minute.

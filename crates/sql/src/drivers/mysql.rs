@@ -86,7 +86,8 @@ fn settings(options: &Options) -> Vec<String> {
     if options.indexes_only {
         variables += ", sql_safe_updates = 1";
     }
-    vec![variables, "SET NAMES utf8mb4".into(), "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".into()]
+    let names = format!("SET NAMES {}", if options.ascii_only { "latin1" } else { "utf8mb4" });
+    vec![variables, names, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".into()]
 }
 
 #[async_trait]

@@ -1,7 +1,7 @@
 //! A transaction's row, and what goes with it in the other tables.
 
 use super::fault::Outcome;
-use super::format::{Marks, mark_key, pack_status, unpack_status};
+use super::format::{Marks, hash, mark_key, pack_status, unpack_status};
 use super::overlay::{Birth, Entry};
 use super::parts::{self, Kind, PART_BYTES};
 use super::tables::{Tables, int};
@@ -13,11 +13,13 @@ use tmc_sql::{Statement, Transaction, Value};
 /// A larger status is kept in parts, and its column is empty.
 const STATUS_BYTES: usize = 32 << 10;
 
-pub const COLUMNS: [&str; 15] = [
+pub const COLUMNS: [&str; 17] = [
     "stream",
     "seq",
     "prepared_at",
     "expires_from",
+    "id_hash",
+    "key_hash",
     "record_bytes",
     "topic_start",
     "topic_bytes",
@@ -56,6 +58,9 @@ impl Changes {
             int(seq).into(),
             int(legend.prepared_at.0).into(),
             entry.expires_from.map(|from| int(from.0)).into(),
+            hash(id).into(),
+            // MySQL is quicker with an index that cannot hold NULL. The others leave NULL out of it.
+            business_key.as_deref().map(hash).or(tables.dialect.pick(None, Some(0), None)).into(),
             number(record.len() as u32),
             number(legend.topic.start),
             number(legend.topic.bytes),
@@ -64,7 +69,7 @@ impl Changes {
             number(legend.messages.into()),
             number(entry.state as u32),
             id.clone().into(),
-            business_key.clone().map(|key| tables.business_key(key)).into(),
+            business_key.clone().into(),
             self.new_status(seq, entry),
             record.slice(..record.len().min(PART_BYTES)).into(),
         ]

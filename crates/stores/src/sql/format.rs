@@ -3,6 +3,7 @@
 use super::fault::{Fault, Outcome};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 use tmc_engine::store::{Batch, Birth, Legend, Mark, MarkChange};
 use tmc_lifecycle::Time;
@@ -84,6 +85,12 @@ pub fn pack_status(marks: &[Mark], status: &[u8]) -> Bytes {
 pub fn unpack_status(seq: u64, packed: &Bytes) -> Option<(Marks, Bytes)> {
     let (marks, status) = postcard::take_from_bytes::<SmallVec<[OwnMark; 6]>>(packed).ok()?;
     Some((marks.iter().map(|mark| mark.at(seq)).collect(), packed.slice_ref(status)))
+}
+
+/// What the indexes hold in place of an id or a business key, which would make them two or three times as large. It
+/// is the first 48 bits of SHA-256, which people can also compute in SQL.
+pub fn hash(name: &[u8]) -> i64 {
+    Sha256::digest(name)[..6].iter().fold(0, |hash, byte| hash << 8 | i64::from(*byte))
 }
 
 /// Keys sort as their marks do.

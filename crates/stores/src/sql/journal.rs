@@ -3,19 +3,22 @@
 use super::epochs::{self, Task};
 use super::fault::{Fault, Outcome, despite_contention};
 use super::overlay::Overlay;
-use super::parts;
+use super::parts::{self, PART_BYTES};
 use super::tables::Tables;
 use bytes::Bytes;
 use tmc_engine::store::StoreError;
 use tmc_sql::{Database, Dialect, Row, Statement};
 
 const COLUMNS: [&str; 4] = ["stream", "part", "parts_after", "content"];
+/// What fills a page on PostgreSQL, which would cut a larger value into rows of 2 kB.
+const PAGE_BYTES: usize = 8000;
 
 /// Stores the batch after the part `last`, and returns the number of its own last part.
 pub async fn append(database: &Database, tables: &Tables, epoch: i64, last: i64, batch: &Bytes) -> Outcome<i64> {
-    let end = last + parts::split(batch).len() as i64;
+    let split = || parts::split(batch, tables.dialect.pick(PAGE_BYTES, PART_BYTES, PART_BYTES));
+    let end = last + split().len() as i64;
     let row = |(part, content): (i64, Bytes)| [tables.stream(), part.into(), (end - part).into(), content.into()];
-    let rows = || (last + 1..).zip(parts::split(batch)).map(row);
+    let rows = || (last + 1..).zip(split()).map(row);
     if tables.dialect != Dialect::Postgres {
         let insert = tables.dialect.insert(&tables.journal, COLUMNS, rows());
         let attempt =
@@ -24,9 +27,12 @@ pub async fn append(database: &Database, tables: &Tables, epoch: i64, last: i64,
     }
     // Each statement checks the epoch itself, so the commit can go with them in one round trip. Once the first has
     // passed, its lock lets the others pass too.
-    let guard = epochs::while_current(tables, Task::Write);
-    let sql = format!("INSERT INTO {} ({}) SELECT ?, ?, ?, ? {guard}", tables.journal, COLUMNS.join(", "));
-    let insert = Vec::from_iter(rows().map(|row| Statement::new(&sql).bind_all(row).bind(epoch)));
+    let guard = format!("FROM (SELECT 1 {}) owner", epochs::while_current(tables, Task::Write));
+    let insert = tables.dialect.insert(&tables.journal, COLUMNS, rows()).into_iter().map(|mut statement| {
+        statement.sql = format!("{} {guard}", statement.sql);
+        statement.bind(epoch)
+    });
+    let insert = Vec::from_iter(insert);
     let replies = despite_contention(|| async { Ok(database.run(&insert).await?) }).await?;
     match replies.iter().find(|reply| reply.affected == 0) {
         None => Ok(end),

@@ -1,7 +1,7 @@
 //! Loads transactions. The overlay is read before the tables, so that a checkpoint in between can hide nothing.
 
 use super::fault::Outcome;
-use super::format::unpack_status;
+use super::format::{hash, unpack_status};
 use super::parts::{self, Kind};
 use super::tables::int;
 use super::tenure::Held;
@@ -70,12 +70,12 @@ async fn find(held: &Held, keys: &[Key<'_>]) -> Outcome<Vec<Option<u64>>> {
         }))
     };
     let unknown = keys.iter().zip(&seqs).filter_map(|pair| match pair {
-        (Key::Id(id), None) => Some(Value::from(id.as_bytes())),
+        (Key::Id(id), None) => Some(Value::from(hash(id.as_bytes()))),
         _ => None,
     });
     let (table, scope) = (held.tables.transactions_by("by_id"), &held.tables.scope);
     let select = |any: &str| format!("SELECT id, seq FROM {table} WHERE {scope} AND {any}").into();
-    let statements = held.tables.dialect.any_of("id", unknown, select);
+    let statements = held.tables.dialect.any_of("id_hash", unknown, select);
     let mut latest = HashMap::<Bytes, u64>::new();
     for row in held.foreground.run(&statements).await?.iter().flat_map(|reply| &reply.rows) {
         let seq = latest.entry(row.bytes(0)?).or_default();

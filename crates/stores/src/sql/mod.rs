@@ -67,6 +67,7 @@ impl SqlStore {
             lock_timeout: Duration::from_secs(1),
             abandon_after: Some(Duration::from_secs(3)),
             indexes_only: true,
+            ascii_only: true,
             ..Options::default()
         };
         let foreground = Database::new(url, pool(12, 15))?;

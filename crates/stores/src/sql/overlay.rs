@@ -5,6 +5,7 @@ use super::format::{Item, Marks, take_item};
 use bytes::Bytes;
 use hashbrown::HashMap;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use tmc_engine::store::{Legend, Mark, MarkChange};
 use tmc_lifecycle::{State, Time};
 use tokio::time::Instant;
@@ -27,7 +28,7 @@ pub struct Overlay {
 #[derive(Clone)]
 pub struct Entry {
     /// Until the transaction has a row.
-    pub birth: Option<Birth>,
+    pub birth: Option<Arc<Birth>>,
     pub status: Bytes,
     pub state: State,
     pub expires_from: Option<Time>,
@@ -38,7 +39,6 @@ pub struct Entry {
     changed_in: i64,
 }
 
-#[derive(Clone)]
 pub struct Birth {
     pub id: Bytes,
     pub business_key: Option<Bytes>,
@@ -98,10 +98,12 @@ impl Overlay {
                     if let Some(birth) = birth {
                         let [id, record] = [birth.id.as_bytes(), birth.record].map(|it| batch.slice_ref(it));
                         let business_key = birth.business_key.map(|key| batch.slice_ref(key.as_bytes()));
-                        // Inserting alone would keep the old key, and with it an old batch.
-                        self.ids.remove(&id);
-                        self.ids.insert(id.clone(), seq);
-                        entry.birth = Some(Birth { id, business_key, record, legend });
+                        if self.ids.insert(id.clone(), seq).is_some() {
+                            // The old key would keep an old batch in memory.
+                            self.ids.remove(&id);
+                            self.ids.insert(id.clone(), seq);
+                        }
+                        entry.birth = Some(Arc::new(Birth { id, business_key, record, legend }));
                     }
                     (entry.status, entry.state) = (batch.slice_ref(status), legend.state);
                     (entry.expires_from, entry.changed_in) = (expires_from, last_part);

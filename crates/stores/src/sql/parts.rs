@@ -19,9 +19,9 @@ pub enum Kind {
 }
 
 /// At least one part.
-pub fn split(value: &Bytes) -> impl ExactSizeIterator<Item = Bytes> + use<> {
+pub fn split(value: &Bytes, most: usize) -> impl ExactSizeIterator<Item = Bytes> + use<> {
     let value = value.clone();
-    (0..value.len().max(1)).step_by(PART_BYTES).map(move |at| value.slice(at..value.len().min(at + PART_BYTES)))
+    (0..value.len().max(1)).step_by(most).map(move |at| value.slice(at..value.len().min(at + most)))
 }
 
 fn of_kind(tables: &Tables, kind: Kind) -> String {
@@ -33,7 +33,7 @@ pub fn insert(tables: &Tables, kind: Kind, values: impl IntoIterator<Item = (u64
         let row = move |(part, content): (i64, Bytes)| {
             [tables.stream(), (kind as i64).into(), (owner as i64).into(), part.into(), content.into()]
         };
-        (0..).zip(split(&value)).map(row)
+        (0..).zip(split(&value, PART_BYTES)).map(row)
     });
     tables.dialect.insert(&tables.parts, ["stream", "kind", "owner", "part", "content"], rows)
 }

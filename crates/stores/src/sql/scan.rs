@@ -1,10 +1,9 @@
 //! Reads of ranges: a page from the tables, merged with what the overlay held before it was asked for.
 
 use super::fault::Outcome;
-use super::format::{mark_key, mark_of_key};
+use super::format::{hash, mark_key, mark_of_key};
 use super::tables::{Tables, int};
 use super::tenure::Held;
-use bytes::Bytes;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 use tmc_engine::store::{Direction, Mark, Scan, Search};
@@ -90,11 +89,11 @@ pub async fn search(held: &Held, Search { business_key, seqs, direction, limit }
         }
     }
     let tables = &held.tables;
-    let (index, keyed) = if business_key.is_some() { ("by_key", " AND business_key = ?") } else { ("PRIMARY", "") };
+    let (index, keyed) = if business_key.is_some() { ("by_key", " AND key_hash = ?") } else { ("PRIMARY", "") };
     let (table, scope, order) = (tables.transactions_by(index), &tables.scope, order(direction));
     let filter = format!("{scope} AND seq >= ? AND seq < ?{keyed}");
     let sql = format!("SELECT seq FROM {table} WHERE {filter} ORDER BY seq {order} {}", tables.dialect.limit(limit));
-    let key = business_key.map(|key| tables.business_key(Bytes::copy_from_slice(key.as_bytes())).into());
+    let key = business_key.map(|key| hash(key.as_bytes()).into());
     for row in
         held.foreground.query(Statement::new(sql).bind(int(seqs.start)).bind(int(seqs.end)).bind_all(key)).await?
     {

@@ -41,9 +41,12 @@ pub fn for_stream(tables: &Tables) -> Vec<String> {
     let keyed = |name, columns, key: &str| {
         table(*dialect, name, columns, &format!("{}{key}", dialect.pick("", "stream, ", "")))
     };
-    let columns = "seq INT!, prepared_at INT!, expires_from INT, record_bytes SMALL!, topic_start SMALL!, \
-        topic_bytes SMALL!, body_start SMALL!, body_bytes SMALL!, messages SMALL!, state SMALL!, id KEY!, \
-        business_key KEY, status BLOB, record BLOB";
+    let key_hash = dialect.pick("INT", "INT!", "INT");
+    let columns = &format!(
+        "seq INT!, prepared_at INT!, expires_from INT, id_hash INT!, key_hash {key_hash}, record_bytes SMALL!, \
+         topic_start SMALL!, topic_bytes SMALL!, body_start SMALL!, body_bytes SMALL!, messages SMALL!, \
+         state SMALL!, id KEY!, business_key KEY, status BLOB, record BLOB"
+    );
     let mut statements = vec![
         keyed(marks, "mark MARK!", "mark"),
         keyed(journal, "part INT!, parts_after INT!, content BLOB", "part"),
@@ -51,12 +54,12 @@ pub fn for_stream(tables: &Tables) -> Vec<String> {
     ];
     let main = keyed(transactions, columns, "seq");
     if *dialect == Dialect::Mysql {
-        let keys = "KEY by_id (id),\n  KEY by_key (business_key, stream, seq),\n  KEY by_expiry (expires_from)";
+        let keys = "KEY by_id (id_hash),\n  KEY by_key (key_hash, stream, seq),\n  KEY by_expiry (expires_from)";
         statements.push(main.replace("\n)", &format!(",\n  {keys}\n)")));
         return statements;
     }
     statements.push(main);
-    for (name, column, rest) in [("id", "id", ""), ("key", "business_key", ", seq"), ("expiry", "expires_from", "")] {
+    for (name, column, rest) in [("id", "id_hash", ""), ("key", "key_hash", ", seq"), ("expiry", "expires_from", "")] {
         let index = format!("{view}_by_{name} ON {transactions} ({column}{rest})");
         statements.push(match (dialect, name) {
             (Dialect::Oracle, _) => format!("CREATE INDEX {index}"),
@@ -66,9 +69,9 @@ pub fn for_stream(tables: &Tables) -> Vec<String> {
     }
     if *dialect == Dialect::Postgres {
         statements.extend([
-            // The journal is read once at most, so compressing it would be wasted, and its space is soon needed again.
+            // A part of the journal stays in its row as it is, and the table's space is soon needed again.
             format!("ALTER TABLE {journal} ALTER content SET STORAGE EXTERNAL"),
-            format!("ALTER TABLE {journal} SET (vacuum_truncate = false, autovacuum_vacuum_cost_delay = 0)"),
+            format!("ALTER TABLE {journal} SET (toast_tuple_target = 8160, vacuum_truncate = false)"),
         ]);
         let keeping_up = "autovacuum_vacuum_scale_factor = 0.1, autovacuum_vacuum_cost_limit = 2000";
         statements.extend([transactions, marks].map(|table| format!("ALTER TABLE {table} SET ({keeping_up})")));
@@ -124,8 +127,8 @@ pub fn view(Tables { dialect, view, transactions, scope, .. }: &Tables) -> Strin
         "messages".into(),
         format!("{} AS topic", text(&span("topic"))),
         format!("{} AS body", span("body")),
-        "id AS raw_id".into(),
-        "business_key AS raw_business_key".into(),
+        "id_hash".into(),
+        "key_hash".into(),
         "stream".into(),
     ];
     let (security, columns) = (dialect.pick("", "SQL SECURITY INVOKER ", ""), columns.join(",\n  "));

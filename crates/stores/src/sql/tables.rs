@@ -49,11 +49,6 @@ impl Tables {
     pub fn through(&self, table: &str, index: &str) -> String {
         if self.dialect == Dialect::Mysql { format!("{table} FORCE INDEX ({index})") } else { table.into() }
     }
-
-    /// Oracle would take an empty key for none. No text has this byte.
-    pub fn business_key(&self, key: bytes::Bytes) -> bytes::Bytes {
-        if key.is_empty() && self.dialect == Dialect::Oracle { vec![0xff].into() } else { key }
-    }
 }
 
 fn likeness(text: &str, most: usize) -> String {

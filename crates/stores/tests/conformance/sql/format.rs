@@ -43,7 +43,9 @@ pub async fn format_1_is_read_and_written(mut source: Source) {
         stored("SELECT content FROM tmc_shop_orders_parts WHERE kind = 0 AND owner = 5 AND part = 0").await,
         "row"
     );
-    assert_eq!(stored("SELECT business_key FROM tmc_shop_orders WHERE state = 'prepared'").await, "key");
+    let hashes = format!("id_hash = {} AND key_hash = {}", 0xa561_4527_0ce6_i64, 0x2c70_e12b_7a06_i64);
+    let in_view = format!("SELECT business_key FROM tmc_shop_orders WHERE state = 'prepared' AND {hashes}");
+    assert_eq!(stored(&in_view).await, "key");
 }
 
 #[test]
