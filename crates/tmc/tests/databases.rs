@@ -24,7 +24,7 @@ async fn the_view_shows_what_was_sent(url: &str, database: &str, minute: &str, q
         json!({ "id": "t-1001", "business_key": "order 17", "order_key": "o".repeat(200), "messages": messages });
     let second =
         json!({ "id": "Ü", "business_key": "nul\0", "commit": true, "messages": [{ "topic": "other", "body": "" }] });
-    let prepared = server.http.post("/v1/streams/orders/transactions", first).await.expect(201);
+    server.http.post("/v1/streams/orders/transactions", first).await.expect(201);
     server.http.post("/v1/streams/orders/transactions", second).await.expect(201);
     let states = || query("SELECT id, state, messages FROM tmc_shop_orders WHERE business_key <> '' ORDER BY seq");
     eventually("the view shows both", async || states() == "t-1001\tprepared\t2\nÜ\tcommitted\t1\n").await;
@@ -39,6 +39,7 @@ async fn the_view_shows_what_was_sent(url: &str, database: &str, minute: &str, q
         let plan = query(&format!("{setting} EXPLAIN {look_up}"));
         assert!(plan.contains(index), "{plan}");
     }
+    let prepared = server.http.get("/v1/streams/orders/transactions/t-1001").await.ok();
     let shown = query(&format!("SELECT {minute} FROM tmc_shop_orders WHERE id = 't-1001'"));
     assert_eq!(shown.trim(), &prepared["prepared_at"].as_str().unwrap()[..16]);
 }
