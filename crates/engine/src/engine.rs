@@ -3,7 +3,8 @@ use crate::runner::Runner;
 use crate::state::Budget;
 use crate::store::StoreError;
 use crate::{
-    Checker, Clock, Connection, Destination, Membership, NodeId, SourceView, Store, Stream, StreamName, SystemClock,
+    Checker, Clock, Connection, Destination, Membership, NodeId, NodeView, SourceView, Store, Stream, StreamName,
+    SystemClock,
 };
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -15,6 +16,8 @@ use tokio::time::{sleep, timeout};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const SETTLE_WITHIN: Duration = Duration::from_secs(5);
+/// Long enough to tell a node that beats from one that has just died.
+const MEETING_TIME: Duration = Duration::from_secs(1);
 const STOP_WITHIN: Duration = Duration::from_secs(10);
 /// How long a node that has left goes on telling its peers to call elsewhere.
 const LINGER: Duration = Duration::from_secs(1);
@@ -69,7 +72,11 @@ impl Engine {
     /// Returns when every stream takes calls. On a shared store they may have to wait for an owner.
     pub async fn start(specs: Vec<StreamSpec>, options: Options) -> Result<Engine, Error> {
         let (mut random, budget) = (fastrand::Rng::with_seed(options.seed), Arc::new(Budget::new(options.cache_bytes)));
-        let me = options.membership.clone().map(|membership| Me::new(NodeId(random.u64(1..1 << 63)), membership));
+        let has_own_streams = specs.iter().any(|spec| spec.store.roster().is_none());
+        let me = options
+            .membership
+            .clone()
+            .map(|membership| Me::new(NodeId(random.u64(1..1 << 63)), membership, has_own_streams));
         let (mut engine, mut by_source) = (Engine::default(), BTreeMap::<_, Vec<_>>::new());
         specs.into_iter().for_each(|spec| by_source.entry(spec.data_source.clone()).or_default().push(spec));
         for (name, specs) in by_source {
@@ -132,6 +139,7 @@ impl Engine {
             stream.is_served_here() || matches!(seat.duty(), Duty::Follow(_)) || seat.why_hopeless().is_some()
         };
         wait_until(SETTLE_WITHIN, || self.seats().all(is_settled)).await;
+        self.refuse_twin().await?;
         let mut names = BTreeMap::new();
         for (source, _) in &self.sources {
             let name = source.view().name;
@@ -141,6 +149,21 @@ impl Engine {
             }
         }
         self.seats().try_for_each(|(stream, seat)| seat.fault().map_or(Ok(()), |why| Err(cannot_start(stream, why))))
+    }
+
+    /// Two nodes that each have a store of their own would each run its streams.
+    async fn refuse_twin(&self) -> Result<(), Error> {
+        let twin = |silent_within| {
+            let mut nodes = self.sources().into_iter().flat_map(|source| source.nodes);
+            nodes.find(|node| node.has_own_streams && !node.is_this_one && node.silent_for < silent_within)
+        };
+        if self.store_troubles.is_empty() || twin(MEETING_TIME).is_none() {
+            return Ok(());
+        }
+        sleep(MEETING_TIME).await;
+        let Some(NodeView { address, .. }) = twin(MEETING_TIME) else { return Ok(()) };
+        let why = "a stream in the embedded store can be on only one node, so give each a SQL data source";
+        Err(Error::new(Code::Unavailable, format!("the node at {address} has embedded streams too; {why}")))
     }
 
     /// The shared data sources.

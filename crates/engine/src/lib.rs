@@ -34,7 +34,8 @@ pub use checker::{AttachedChecker, Checker};
 pub use chore::{Chore, Trouble};
 pub use clock::{Clock, SystemClock};
 pub use cluster::{
-    Census, Connection, Member, Membership, Network, Node, NodeId, NodeState, NodeView, Roster, SourceView, Unreachable,
+    Census, Connection, Member, Membership, Network, Node, NodeId, NodeState, NodeView, Roster, SourceView,
+    Unreachable, node_with,
 };
 pub use codec::decode_transaction;
 pub use consuming::{Receive, Received, Settlement};
@@ -45,7 +46,7 @@ pub use handover::step_aside_after;
 pub use jobs::{Job, JobRequest, JobState, Task};
 pub use overview::{Counts, GroupOverview, Overview, RouteOverview, Totals};
 pub use query::{Page, Query};
-pub use relocation::{Progress, move_stream, unfinished_in};
+pub use relocation::{Holding, Progress, move_stream};
 pub use salvage::Salvage;
 pub use store::{Store, StreamName};
 pub use stream::Stream;

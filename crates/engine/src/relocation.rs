@@ -27,11 +27,21 @@ pub enum Progress {
     Compared(u64, f64),
 }
 
-/// How many unfinished transactions a store holds of a stream, apart from any that were moved out or are being moved in.
-pub async fn unfinished_in(store: &dyn Store, name: &StreamName) -> Result<u64, Error> {
-    let rows = Rows::decode(store.rows(name).await.map_err(read_failed)?)?;
-    let Counts { prepared, in_doubt, committed, dead, conflicts } = rows.header.counts;
-    Ok(if rows.moving.is_some() { 0 } else { prepared + in_doubt + committed + dead + conflicts })
+/// What a store has of a stream. A stream that was moved out, or has not fully arrived, counts for nothing.
+#[derive(Default)]
+pub struct Holding {
+    pub has_begun: bool,
+    pub unfinished: u64,
+}
+
+impl Holding {
+    pub async fn of(store: &dyn Store, name: &StreamName) -> Result<Holding, Error> {
+        let Rows { header, moving: None, .. } = Rows::decode(store.rows(name).await.map_err(read_failed)?)? else {
+            return Ok(Holding::default());
+        };
+        let Counts { prepared, in_doubt, committed, dead, conflicts } = header.counts;
+        Ok(Holding { has_begun: header.last_seq > 0, unfinished: prepared + in_doubt + committed + dead + conflicts })
+    }
 }
 
 fn refusal(why: String) -> Error {

@@ -12,6 +12,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tmc_lifecycle::Time;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 const LOAD_BYTES: usize = 8 << 20;
 /// Reads for deliveries and checks before calls get their turn again.
@@ -19,7 +20,7 @@ const READ_ROUNDS: usize = 6;
 const STOP_GRACE: Duration = Duration::from_secs(5);
 /// Deliveries stand still meanwhile, so this is shorter.
 const HANDOVER_GRACE: Duration = Duration::from_secs(2);
-pub const REACQUIRE_GAPS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
+const REACQUIRE_GAPS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
 /// Keeps the store from forgetting a transaction in the moment that a call revives it.
 const PURGE_MARGIN: Duration = Duration::from_secs(1);
 
@@ -31,6 +32,20 @@ pub struct Runner {
     write: Write,
     inquiries: JoinSet<Inquired>,
     purge_at: Time,
+}
+
+/// The wait before a stream is acquired again. It doubles while failures follow each other closely.
+#[derive(Default)]
+pub struct Backoff(Option<(Duration, Instant)>);
+
+impl Backoff {
+    pub async fn wait(&mut self) {
+        let (least, most) = REACQUIRE_GAPS;
+        let recent = self.0.filter(|(_, ended_at)| ended_at.elapsed() < 4 * most);
+        let gap = recent.map_or(least, |(gap, _)| (2 * gap).min(most));
+        tokio::time::sleep(gap).await;
+        self.0 = Some((gap, Instant::now()));
+    }
 }
 
 /// The batch that is on its way to the store.
@@ -86,26 +101,21 @@ impl Runner {
 
     /// After a store error, memory may be ahead of the store. It is thrown away, with the replies that it held.
     pub async fn run(mut self) {
-        let (mut gap, mut began) = (REACQUIRE_GAPS.0, self.now());
+        let mut backoff = Backoff::default();
         while let Err(error) = self.serve().await {
             let (shared, store) = (self.shared.clone(), self.store.clone());
             tracing::error!(stream = %shared.name, %error, "the store failed; calls are refused until it works again");
             shared.mailbox.close(format!("the store failed: {error}"));
-            if self.now().since(began) > 2 * REACQUIRE_GAPS.1 {
-                gap = REACQUIRE_GAPS.0;
-            }
             drop(self);
             self = loop {
                 if shared.mailbox.is_stopping() {
                     return;
                 }
-                tokio::time::sleep(gap).await;
-                gap = (2 * gap).min(REACQUIRE_GAPS.1);
+                backoff.wait().await;
                 if let Ok(runner) = Runner::recover(shared.clone(), store.clone()).await {
                     break runner;
                 }
             };
-            began = self.now();
             tracing::info!(stream = %shared.name, "the stream takes calls again");
         }
         self.release().await;

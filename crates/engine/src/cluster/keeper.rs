@@ -1,70 +1,40 @@
 //! One data source's round: beat, judge who is alive, take the streams that have no owner, and tell each stream its duty.
 
-use super::link::Link;
+use super::notice::Notice;
+use super::peers::{Peers, SHORT_LEASE};
 use super::plan::{Placing, plan};
 use super::wire::Request;
-use super::{Census, Duty, Member, Node, NodeId, NodeState, NodeView, RETRY_GAP, Seat, Source, Unreachable, seats};
-use crate::codec::{decode, encode};
+use super::{Census, Duty, Node, NodeId, NodeState, NodeView, RETRY_GAP, Seat, Source, seats};
+use crate::Stream;
+use crate::codec::encode;
 use crate::store::StoreError;
-use crate::{Store, Stream, StreamName};
 use futures_util::future::join_all;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
 
 const BEAT_GAP: Duration = Duration::from_millis(200);
 /// A node that is silent for this long is dead.
-const LEASE: Duration = Duration::from_secs(3);
-/// So is one that refuses connections and is silent for this long. One that still beats has only a wrong address.
-const SHORT_LEASE: Duration = Duration::from_millis(500);
+pub const LEASE: Duration = Duration::from_secs(3);
 /// After an outage of the data source every lease looks expired, so the others get this long to beat again. Any node
 /// takes a stream that the planned one has left alone for this long, and a stream rests as long before it moves again.
-const SETTLING: Duration = Duration::from_secs(1);
+pub const SETTLING: Duration = Duration::from_secs(1);
 /// So that taking many streams does not hold up the next beat.
 const TAKEN_IN_A_ROUND: usize = 32;
-
-/// What a node tells its peers.
-#[derive(Default, Serialize, Deserialize)]
-struct Notice {
-    leaving: bool,
-    streams: BTreeSet<u64>,
-}
 
 pub struct Keeper {
     source: Arc<Source>,
     streams: Vec<Stream>,
     /// Each stream's live owner, and since when that is so.
     owners: BTreeMap<u64, (Option<NodeId>, Instant)>,
-    /// The task of each link, and whether its node was missing in the last round.
-    connecting: BTreeMap<NodeId, (AbortOnDropHandle<()>, bool)>,
+    peers: Peers,
     heard_at: Option<Instant>,
-    steady_since: Instant,
-}
-
-/// The address of a live node that has a stream configured. The roster is read as a node that is leaving.
-pub async fn node_with(store: &dyn Store, name: &StreamName) -> Result<Option<String>, StoreError> {
-    let Some(roster) = store.roster() else { return Ok(None) };
-    let notice = encode(&Notice { leaving: true, ..Notice::default() });
-    let visitor = Node { id: NodeId(fastrand::u64(1..1 << 63)), address: String::new(), notice };
-    let census = roster.beat(&visitor).await?;
-    roster.leave(visitor.id).await?;
-    let has_it = |member: &Member| member.silent_for <= LEASE && Notice::of(member).streams.contains(&name.key());
-    Ok(census.members.into_iter().find(has_it).map(|member| member.node.address))
-}
-
-impl Notice {
-    fn of(member: &Member) -> Notice {
-        decode(&member.node.notice).unwrap_or_default()
-    }
 }
 
 impl Keeper {
     pub fn new(source: Arc<Source>, streams: Vec<Stream>) -> Keeper {
-        let (owners, connecting, heard_at) = Default::default();
-        Keeper { source, streams, owners, connecting, heard_at, steady_since: Instant::now() }
+        Keeper { peers: Peers::new(source.clone()), source, streams, owners: BTreeMap::new(), heard_at: None }
     }
 
     /// Runs until the engine stops. The links last until the keeper is dropped.
@@ -90,7 +60,8 @@ impl Keeper {
     async fn beat(&mut self) -> Result<(Census, Notice), StoreError> {
         let Source { me, clock, .. } = &*self.source;
         let streams = seats(&self.streams).map(|(_, seat)| seat.key).collect();
-        let notice = Notice { leaving: me.leaving.is_cancelled(), streams };
+        let (leaving, has_own_streams) = (me.leaving.is_cancelled(), me.has_own_streams);
+        let notice = Notice { leaving, streams, has_own_streams, cannot_reach: self.peers.unreachable() };
         let node = Node { id: me.id, address: me.membership.address.clone(), notice: encode(&notice) };
         let (began, asked_at) = (Instant::now(), clock.own_time());
         // The first beat may have tables to make.
@@ -99,7 +70,7 @@ impl Keeper {
         let census = timeout(limit, self.source.roster().beat(&node)).await.unwrap_or_else(silent)?;
         clock.set(census.now, asked_at);
         if self.heard_at.replace(began).is_none_or(|before| before.elapsed() > LEASE - SETTLING) {
-            self.steady_since = Instant::now();
+            self.peers.steady_since = Instant::now();
         }
         *self.source.secret.lock() = Some(census.secret.clone());
         Ok((census, notice))
@@ -115,11 +86,12 @@ impl Keeper {
     }
 
     async fn act_on(&mut self, mut census: Census, own_notice: Notice) {
-        self.keep_links(&census);
-        let me = self.source.me.id;
-        let notices = Vec::from_iter(census.members.iter().map(Notice::of));
-        let nodes =
-            Vec::from_iter(census.members.iter().zip(&notices).map(|(member, notice)| self.judge(member, notice)));
+        let (me, (nodes, notices)): (_, (Vec<_>, Vec<_>)) =
+            (self.source.me.id, self.peers.judge(&census.members).into_iter().unzip());
+        let is_shunned = |nodes: &[NodeView]| nodes.iter().any(|node| node.is_this_one && node.is_shunned);
+        if is_shunned(&nodes) && !is_shunned(&self.source.view.lock().nodes) {
+            tracing::warn!(address = ?self.source.me.membership.address, "no other node can connect to this one, so check --advertise");
+        }
         let is_alive = |id: &NodeId| nodes.iter().any(|node| node.id == *id && node.state != NodeState::Dead);
         let planned = self.plan(&census, &nodes, &notices);
 
@@ -137,7 +109,9 @@ impl Keeper {
             seat.set_duty(match owner {
                 Some(owner) if owner == me => heir.map_or(Duty::Serve, |heir| Duty::HandOver(heir.node)),
                 Some(_) => link(owner).map_or(Duty::Wait, Duty::Follow),
-                None if own_notice.leaving || !(target == Some(me) || has_settled) => Duty::Wait,
+                None if own_notice.leaving || !(target == Some(me) || (has_settled && !is_shunned(&nodes))) => {
+                    Duty::Wait
+                }
                 None if taken == TAKEN_IN_A_ROUND => {
                     self.source.ring();
                     Duty::Wait
@@ -163,58 +137,22 @@ impl Keeper {
         (view.nodes, view.streams) = (nodes, streams);
     }
 
-    fn has_expired(&self, member: &Member) -> bool {
-        member.silent_for > LEASE && self.steady_since.elapsed() >= SETTLING
-    }
-
-    fn judge(&self, member: &Member, notice: &Notice) -> NodeView {
-        let (me, Member { node: Node { id, address, .. }, silent_for }) = (&self.source.me, member.clone());
-        let trouble = match self.source.link(id) {
-            _ if id == me.id => None,
-            _ if address == me.membership.address => Some(Unreachable::Gone),
-            link => link.and_then(|link| link.trouble()),
-        };
-        let state = match trouble {
-            _ if id != me.id && self.has_expired(member) => NodeState::Dead,
-            Some(Unreachable::Gone) if silent_for > SHORT_LEASE => NodeState::Dead,
-            _ if notice.leaving => NodeState::Leaving,
-            Some(why) => NodeState::Unreachable(why.to_string()),
-            None => NodeState::Live,
-        };
-        NodeView { id, address, is_this_one: id == me.id, state, silent_for }
-    }
-
+    /// A node that no other can reach gets only the streams that no other has configured.
     fn plan(&self, census: &Census, nodes: &[NodeView], notices: &[Notice]) -> BTreeMap<u64, NodeId> {
         let mut candidates = BTreeMap::<u64, Vec<NodeId>>::new();
-        for (node, notice) in nodes.iter().zip(notices) {
-            if !matches!(node.state, NodeState::Dead | NodeState::Leaving) {
-                notice.streams.iter().for_each(|stream| candidates.entry(*stream).or_default().push(node.id));
+        for are_shunned in [true, false] {
+            let mut these = BTreeMap::<u64, Vec<NodeId>>::new();
+            for (node, notice) in
+                nodes.iter().zip(notices).filter(|(it, _)| it.can_own() && it.is_shunned == are_shunned)
+            {
+                notice.streams.iter().for_each(|stream| these.entry(*stream).or_default().push(node.id));
             }
+            candidates.append(&mut these);
         }
         let placing = |(stream, candidates)| Placing { stream, owner: census.owners.get(&stream).copied(), candidates };
         let (name, mut all) = (self.source.view.lock().name.clone(), self.source.me.placings.lock());
         all.insert(name, candidates.into_iter().map(placing).collect());
         plan(&all.values().flatten().cloned().collect::<Vec<_>>())
-    }
-
-    /// A link outlasts its node by a round, in which the calls on it come back and go to the new owner.
-    fn keep_links(&mut self, census: &Census) {
-        let (me, mut links) = (&self.source.me, self.source.links.lock());
-        let others = census.members.iter().filter(|it| it.node.id != me.id && !self.has_expired(it));
-        let others = BTreeMap::from_iter(others.map(|it| (it.node.id, &it.node.address)));
-        self.connecting.retain(|id, (_, was_missing)| {
-            let is_missing = !others.contains_key(id);
-            !(std::mem::replace(was_missing, is_missing) && is_missing)
-        });
-        links.retain(|id, _| self.connecting.contains_key(id));
-        for (id, address) in others {
-            links.entry(id).or_insert_with(|| {
-                let link = Link::new(id, address.clone());
-                let task = link.clone().keep_connected(me.membership.network.clone(), census.secret.clone());
-                self.connecting.insert(id, (AbortOnDropHandle::new(tokio::spawn(task)), false));
-                link
-            });
-        }
     }
 
     /// Once its lease is over, a node that is cut off asks its peers which streams they run.

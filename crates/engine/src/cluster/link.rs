@@ -1,7 +1,7 @@
 //! This node's connection to one other, on which any number of requests can be open.
 
 use super::wire::{self, Answered, Connection, GREETING_TIME, Miss, Request};
-use super::{Network, NodeId, Unreachable};
+use super::{NodeId, Source, Unreachable};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -57,10 +57,10 @@ impl Link {
         self.line.lock().outgoing.as_ref().err().cloned()
     }
 
-    pub async fn keep_connected(self: Arc<Link>, network: Arc<dyn Network>, secret: Bytes) {
+    pub async fn keep_connected(self: Arc<Link>, source: Arc<Source>) {
         loop {
             let silent = |_| Err(Unreachable::Failed("it does not answer".into()));
-            match timeout(GREETING_TIME, self.connect(&*network, &secret)).await.unwrap_or_else(silent) {
+            match timeout(GREETING_TIME, self.connect(&source)).await.unwrap_or_else(silent) {
                 Ok(connection) => self.converse(connection).await,
                 Err(trouble) => self.line.lock().outgoing = Err(trouble),
             }
@@ -68,9 +68,10 @@ impl Link {
         }
     }
 
-    async fn connect(&self, network: &dyn Network, secret: &[u8]) -> Result<Box<dyn Connection>, Unreachable> {
+    async fn connect(&self, source: &Source) -> Result<Box<dyn Connection>, Unreachable> {
+        let (network, secret) = (&source.me.membership.network, source.secret().unwrap_or_default());
         let mut connection = network.connect(&self.address).await?;
-        wire::greet(&mut connection, self.node, secret, network.nonce()).await.map(|()| connection)
+        wire::greet(&mut connection, self.node, &secret, network.nonce()).await.map(|()| connection)
     }
 
     async fn converse(&self, connection: Box<dyn Connection>) {

@@ -4,7 +4,7 @@ use super::link::Link;
 use super::lobby::Lobby;
 use super::questions::GetBySeq;
 use super::{NodeId, RETRY_GAP, Source};
-use crate::runner::{REACQUIRE_GAPS, Runner};
+use crate::runner::{Backoff, Runner};
 use crate::store::StoreError;
 use crate::watched::Watched;
 use crate::{Stream, StreamName};
@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_lifecycle::Lane;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 pub const OWNERLESS: &str = "the stream is between owners";
 
@@ -119,9 +119,8 @@ impl Seat {
 impl Stream {
     /// Runs until the engine stops.
     pub(crate) async fn keep_seat(&self, seat: &Seat) {
-        let (me, mut gap, mut last_failure) = (&seat.source.me, REACQUIRE_GAPS.0, None);
+        let (me, mut backoff, mut last_failure) = (&seat.source.me, Backoff::default(), None);
         while let Some(duty) = me.stopping.run_until_cancelled(seat.duty_when(Duty::is_owning)).await {
-            let began = Instant::now();
             let held = match duty {
                 Duty::HandOver(heir) => Ok(Some(heir)),
                 _ => self.hold(seat).await,
@@ -135,11 +134,9 @@ impl Stream {
                 tracing::error!(stream = %self.name(), %error, "the store failed; calls wait until it works again");
             }
             *seat.fault.lock() = if let Some(StoreError::Unusable(why)) = &failure { Some(why.clone()) } else { None };
-            let is_new = failure.is_none() || began.elapsed() > 2 * REACQUIRE_GAPS.1;
-            (gap, last_failure) =
-                (if is_new { REACQUIRE_GAPS.0 } else { (2 * gap).min(REACQUIRE_GAPS.1 / 2) }, failure);
+            last_failure = failure;
             seat.source.ring();
-            me.stopping.run_until_cancelled(sleep(gap)).await;
+            me.stopping.run_until_cancelled(backoff.wait()).await;
         }
     }
 
@@ -168,7 +165,7 @@ impl Stream {
             ended = tenure => ended,
         };
         shared.mailbox.close(match &ended {
-            Ok(()) | Err(StoreError::Fenced) => OWNERLESS.into(),
+            Ok(()) | Err(StoreError::Fenced) => seat.why_hopeless().unwrap_or(OWNERLESS.into()),
             Err(error) => format!("the store failed: {error}"),
         });
         *shared.tenure.write() = None;

@@ -31,6 +31,8 @@ pub struct Membership {
 pub struct Me {
     pub id: NodeId,
     pub membership: Membership,
+    /// It also has streams in a store that only it can open.
+    pub has_own_streams: bool,
     /// It takes no more streams, and hands over those that it has.
     pub leaving: CancellationToken,
     pub stopping: CancellationToken,
@@ -43,9 +45,9 @@ pub struct Me {
 }
 
 impl Me {
-    pub fn new(id: NodeId, membership: Membership) -> Arc<Me> {
+    pub fn new(id: NodeId, membership: Membership, has_own_streams: bool) -> Arc<Me> {
         let (leaving, stopping, left, guests, placings) = Default::default();
-        Arc::new(Me { id, membership, leaving, stopping, left, guests, placings })
+        Arc::new(Me { id, membership, has_own_streams, leaving, stopping, left, guests, placings })
     }
 }
 
@@ -66,6 +68,15 @@ pub struct NodeView {
     pub is_this_one: bool,
     pub state: NodeState,
     pub silent_for: Duration,
+    pub(crate) has_own_streams: bool,
+    /// Every other node says that it cannot reach this one.
+    pub(crate) is_shunned: bool,
+}
+
+impl NodeView {
+    pub(super) fn can_own(&self) -> bool {
+        !matches!(self.state, NodeState::Dead | NodeState::Leaving)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

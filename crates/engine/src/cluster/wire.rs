@@ -126,7 +126,7 @@ pub async fn greet(
     }
     connection.write_all(&proof(secret, b"guest", node, [&nonce, &theirs]).finalize().into_bytes()).await?;
     let proven = proof(secret, b"host", node, [&nonce, &theirs]).verify_slice(&read::<32>(connection).await?);
-    proven.map_err(|_| Unreachable::Failed("it does not know the data source's secret".into()))
+    proven.map_err(|_| Unreachable::Failed("it has another data source's secret".into()))
 }
 
 /// Gives what goes with the secret that the guest knows.
@@ -141,7 +141,11 @@ pub async fn welcome<T>(
     let given = read::<32>(connection).await?;
     let known =
         secrets.find(|(secret, _)| proof(secret, b"guest", node, [&theirs, &nonce]).verify_slice(&given).is_ok());
-    let (secret, found) = known.ok_or(io::ErrorKind::PermissionDenied)?;
+    let Some((secret, found)) = known else {
+        // No proof, so that the guest can say what is wrong.
+        connection.write_all(&[0; 32]).await?;
+        return Err(io::ErrorKind::PermissionDenied.into());
+    };
     connection.write_all(&proof(&secret, b"host", node, [&theirs, &nonce]).finalize().into_bytes()).await?;
     Ok(found)
 }
@@ -169,15 +173,18 @@ pub async fn converse(
         Ok(())
     };
     let receive = async {
-        while let Some(frame) = timeout(LONGEST_SILENCE, reading.next()).await?.transpose()? {
-            let frame = frame.freeze();
+        loop {
+            let had = reading.read_buffer().len();
+            let frame = match timeout(LONGEST_SILENCE, reading.next()).await {
+                Err(_) if reading.read_buffer().len() != had => continue,
+                frame => frame?.ok_or(io::ErrorKind::ConnectionReset)??.freeze(),
+            };
             if !frame.is_empty() {
                 let taken =
                     postcard::take_from_bytes(&frame).and_then(|(number, rest)| take(number, frame.slice_ref(rest)));
                 taken.map_err(io::Error::other)?;
             }
         }
-        Err(io::ErrorKind::ConnectionReset.into())
     };
     tokio::select! {
         biased;
@@ -210,6 +217,6 @@ mod tests {
         let (mut guest, mut host) = tokio::io::duplex(1024);
         host.write_all(&[&[VERSION][..], &7_u64.to_be_bytes(), &[0; 16 + 32]].concat()).await.unwrap();
         let refusal = greet(&mut guest, NodeId(7), b"secret", [1; 16]).await.unwrap_err();
-        assert_eq!(refusal.to_string(), "it does not know the data source's secret");
+        assert_eq!(refusal.to_string(), "it has another data source's secret");
     }
 }

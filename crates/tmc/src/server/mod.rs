@@ -30,8 +30,6 @@ use tracing_subscriber::EnvFilter;
 
 /// How long clients get to read their last replies once the engine has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
-/// Long enough to tell a node that beats from one that has just died.
-const MEETING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
@@ -106,31 +104,12 @@ impl Server {
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
         let server = Server { api, address, listening };
-        match server.join_cluster().await {
-            Ok(()) => Ok(server),
-            Err(error) => {
-                server.stop().await;
-                Err(error)
-            }
+        // After listening, since the other nodes call back.
+        if let Err(error) = server.api.engine.settle().await {
+            server.stop().await;
+            bail!(error.detail);
         }
-    }
-
-    /// Comes after listening, since the other nodes call back.
-    async fn join_cluster(&self) -> anyhow::Result<()> {
-        self.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
-        if self.api.stores.embedded.is_none() || self.api.engine.sources().is_empty() {
-            return Ok(());
-        }
-        tokio::time::sleep(MEETING_TIME).await;
-        let mut nodes = self.api.engine.sources().into_iter().flat_map(|source| source.nodes);
-        if let Some(other) = nodes.find(|node| !node.is_this_one && node.silent_for < MEETING_TIME / 2) {
-            bail!(
-                "a stream in the embedded store can be on only one node, and another is running at {}: give every \
-                 stream a SQL data source, with `tmc store move`",
-                other.address
-            );
-        }
-        Ok(())
+        Ok(server)
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -92,7 +92,7 @@ async fn a_stranger_on_the_nodes_link_is_hung_up_on() {
     socket.write_all(&[7; 16 + 32]).await.unwrap();
     let mut told = Vec::new();
     socket.read_to_end(&mut told).await.unwrap();
-    assert_eq!((&head[..12], told.len()), (&b"HTTP/1.1 101"[..], 1 + 8 + 16), "only the challenge is sent");
+    assert_eq!((&head[..12], &told[1 + 8 + 16..]), (&b"HTTP/1.1 101"[..], &[0; 32][..]), "no proof is sent");
     other.http.publish(one("a")).await;
 }
 

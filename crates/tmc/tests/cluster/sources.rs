@@ -3,7 +3,7 @@
 use crate::load::stream_config;
 use crate::nodes::{self, MARIADB, POSTGRES, data_source, spread_evenly};
 use crate::support::*;
-use serde_json::json;
+use serde_json::{Value, json};
 use tmc_testbed::{Http, Proxy, Reply, Server, eventually};
 
 async fn send(node: &Http, stream: &str) -> Reply {
@@ -61,12 +61,35 @@ async fn a_node_does_not_start_where_it_could_not_keep_its_promises() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_node_with_a_wrong_address_keeps_its_streams_and_is_named_in_the_error() {
+async fn a_stream_never_starts_afresh_while_another_data_source_may_hold_it() {
+    let (old, new) = (POSTGRES.create_database("old_home"), data_source("next", &POSTGRES.create_database("new_home")));
+    let moved = |old: &str| data_source("main", old) + &new + &stream_config("orders") + "data_source = 'next'\n";
+    let mut first = Server::start(TMC, &(data_source("main", &old) + &stream_config("orders"))).await;
+    assert!(refusal(&moved(&old)).await.contains(&format!("the node at {} has it", first.address())));
+    first.http.post("/v1/streams/orders/transactions/finished/rollback", json!({})).await.ok();
+    first.terminate().await;
+    assert!(refusal(&moved(&old)).await.contains("tmc store move --from main"));
+    let down = format!("postgres://tmc@127.0.0.1:{}/tmc", tmc_testbed::free_port());
+    assert!(refusal(&moved(&down)).await.contains("which may hold it, cannot be read"));
+
+    let (embedded, _) = start(&stream_config("orders")).await;
+    let mut beside = Server::stopped(TMC, &(new + &stream_config("orders") + "data_source = 'next'\n"));
+    std::os::unix::fs::symlink(embedded.data(), beside.data()).unwrap();
+    assert_eq!(beside.try_launch(&["--listen", &beside.address()]).await, Err(Some(1)));
+    assert!(beside.log().contains("which may hold it, cannot be read"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_with_a_wrong_address_says_so_and_gives_its_streams_to_one_that_can_be_reached() {
     let config = data_source("main", &POSTGRES.create_database("advertise")) + &stream_config("orders");
     let (mut hidden, wrong) = (Server::stopped(TMC, &config), format!("127.0.0.1:{}", tmc_testbed::free_port()));
     hidden.try_launch(&["--listen", &hidden.address(), "--advertise", &wrong]).await.unwrap();
     let other = Server::start(TMC, &config).await;
-    assert!(send(&other.http, "orders").await.refused(503, "unavailable").contains(&wrong));
-    let cluster = other.http.get("/v1/cluster").await.ok();
+    let has_moved = |cluster: &Value| cluster["data_sources"][0]["streams"][0]["owner"] == other.address();
+    let cluster = hidden.http.until("/v1/cluster", has_moved).await;
     assert_eq!(find(&cluster["data_sources"][0]["nodes"], "address", &wrong)["state"], "unreachable");
+    assert!(hidden.log().contains("check --advertise"));
+    for node in [&hidden, &other] {
+        send(&node.http, "orders").await.expect(201);
+    }
 }
