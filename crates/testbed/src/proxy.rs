@@ -12,6 +12,11 @@ enum Flow {
     Open,
     RequestsOnly,
     Stalled,
+    /// Open until a client sends these bytes.
+    Until {
+        request: &'static [u8],
+        lets_it_through: bool,
+    },
 }
 
 /// A loopback TCP proxy that can stall or cut its connections. It runs on the caller's runtime.
@@ -58,6 +63,20 @@ impl Proxy {
         self.flow.send_replace(Flow::RequestsOnly);
     }
 
+    /// Stalls once a client sends these bytes, and holds them back too.
+    pub fn stall_at(&self, request: &'static [u8]) {
+        self.flow.send_replace(Flow::Until { request, lets_it_through: false });
+    }
+
+    /// Stalls the replies once a client sends these bytes.
+    pub fn stall_replies_to(&self, request: &'static [u8]) {
+        self.flow.send_replace(Flow::Until { request, lets_it_through: true });
+    }
+
+    pub async fn has_stalled(&self) {
+        eventually("the proxy stalls", async || *self.flow.borrow() == Flow::Stalled).await;
+    }
+
     /// Closes every connection and refuses new ones.
     pub async fn cut(&self) {
         if let Some((stop, task)) = self.listening.lock().await.take() {
@@ -77,8 +96,7 @@ impl Proxy {
 
     fn listen(&self) -> (watch::Sender<()>, JoinHandle<()>) {
         let (listener, (stop, mut stopped)) = (listen_on(self.port), watch::channel(()));
-        let (server_port, flow, connections) =
-            (self.server_port.clone(), self.flow.subscribe(), self.connections.clone());
+        let (server_port, flow, connections) = (self.server_port.clone(), self.flow.clone(), self.connections.clone());
         let task = tokio::spawn(async move {
             let mut relays = JoinSet::new();
             loop {
@@ -104,27 +122,32 @@ pub(crate) fn listen_on(port: u16) -> TcpListener {
     TcpListener::from_std(listener).unwrap()
 }
 
-async fn relay(mut client: TcpStream, server_port: u16, flow: watch::Receiver<Flow>) -> std::io::Result<()> {
+async fn relay(mut client: TcpStream, server_port: u16, flow: watch::Sender<Flow>) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", server_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    tokio::try_join!(
-        pass(from_client, to_server, flow.clone(), |flow| *flow != Flow::Stalled),
-        pass(from_server, to_client, flow, |flow| *flow == Flow::Open),
-    )?;
+    tokio::try_join!(pass(from_client, to_server, &flow, true), pass(from_server, to_client, &flow, false),)?;
     Ok(())
 }
 
 async fn pass(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
-    mut flow: watch::Receiver<Flow>,
-    may_pass: fn(&Flow) -> bool,
+    control: &watch::Sender<Flow>,
+    is_request: bool,
 ) -> std::io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
+    let (mut buffer, mut flow) = (vec![0; 64 << 10], control.subscribe());
+    let may_pass = |flow: &Flow| *flow != Flow::Stalled && (is_request || *flow != Flow::RequestsOnly);
     loop {
         let length = from.read(&mut buffer).await?;
+        let now = *flow.borrow();
+        if let Flow::Until { request, lets_it_through } = now
+            && is_request
+            && buffer[..length].windows(request.len()).any(|bytes| bytes == request)
+        {
+            control.send_replace(if lets_it_through { Flow::RequestsOnly } else { Flow::Stalled });
+        }
         flow.wait_for(may_pass).await.map_err(std::io::Error::other)?;
         if length == 0 {
             return to.shutdown().await;

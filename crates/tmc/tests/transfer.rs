@@ -45,16 +45,16 @@ fn example(arguments: &[&str]) -> Command {
 
 struct Bank {
     url: String,
-    database: tokio_postgres::Client,
+    database: sqlx::PgPool,
 }
 
 impl Bank {
     async fn open(url: String) -> Bank {
-        Bank { database: program::connect(&url).await.unwrap(), url }
+        Bank { database: sqlx::PgPool::connect(&url).await.unwrap(), url }
     }
 
-    async fn number(&self, query: &str) -> i64 {
-        self.database.query_one(query, &[]).await.unwrap().get(0)
+    async fn number(&self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(&self.database).await.unwrap()
     }
 
     async fn money(&self) -> i64 {
@@ -62,8 +62,8 @@ impl Bank {
     }
 
     async fn transfers(&self) -> BTreeMap<String, i64> {
-        let rows = self.database.query("SELECT id, amount FROM transfers", &[]).await.unwrap();
-        rows.iter().map(|row| (row.get(0), row.get(1))).collect()
+        let rows = sqlx::query_as("SELECT id, amount FROM transfers").fetch_all(&self.database).await;
+        rows.unwrap().into_iter().collect()
     }
 
     async fn makes_progress(&self) {

@@ -48,6 +48,8 @@ mod link;
 mod message;
 mod producer;
 pub mod schema;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub mod sql;
 
 pub use client::{Channel, Client, Credentials};
 pub use consumer::{Consumer, ConsumerBuilder, Delivery, Settling};

@@ -36,6 +36,7 @@ pub enum Floor {
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("broker").args(["kafka", "rabbitmq"])))]
+#[command(group(ArgGroup::new("writer").args(["floor", "fence"])))]
 pub struct BenchArgs {
     /// The server's address. Without it, the run starts a server in the temporary folder
     #[arg(long, value_name = "ADDR")]
@@ -52,8 +53,11 @@ pub struct BenchArgs {
     #[arg(conflicts_with_all = ["server", "interface", "delay", "abandon", "order_keys"])]
     #[arg(requires_ifs = [("kafka", "kafka"), ("rabbitmq", "rabbitmq"), ("outbox", "database")])]
     pub floor: Option<Floor>,
-    /// PostgreSQL or MySQL, for --floor outbox
-    #[arg(long, value_name = "URL", requires = "floor", conflicts_with_all = ["broker", "no_consumer"])]
+    /// Name this fence, and write its row in --database between each prepare and commit
+    #[arg(long, value_name = "NAME", requires = "database", conflicts_with_all = ["interface", "abandon"])]
+    pub fence: Option<String>,
+    /// PostgreSQL or MySQL, for --floor outbox or --fence
+    #[arg(long, value_name = "URL", requires = "writer", conflicts_with_all = ["broker", "no_consumer"])]
     pub database: Option<String>,
     /// Print the report as JSON
     #[arg(long)]
@@ -131,6 +135,7 @@ impl BenchArgs {
         let saturating = match (self.floor, self.interface) {
             (Some(Floor::Fdatasync | Floor::Loopback), _) => 1,
             (Some(Floor::Outbox), _) => 64,
+            (None, _) if self.fence.is_some() => 64,
             (Some(Floor::Rabbitmq), _) => 1024,
             (Some(Floor::Kafka), _) => 16_384,
             (None, Interface::Session) => 2048,

@@ -72,38 +72,25 @@ async fn a_row_goes_only_once_it_is_of_no_more_use(shop: Shop) {
     }
     tmc.act_with("conflict", "rollback", json!({"by": "on-call"})).await.ok();
     tmc.act("conflict", "commit").await.refused(409, "already_rolled_back");
-    let mut rows = vec![
-        ("default", "undecided".to_owned(), "commit", 400),
-        ("default", "decided".into(), "commit", 400),
-        ("default", "conflict".into(), "commit", 400),
-        ("default", "too young to have expired".into(), "commit", 2),
-        ("default", "young rollback".into(), "rollback", 29),
-        ("default", "zz old rollback".into(), "rollback", 31),
-        ("other", "of another stream".into(), "rollback", 400),
-    ];
-    rows.extend((0..1500).map(|number| ("default", format!("expired {number}"), "commit", 4)));
-    let row = |(stream, id, outcome, days): &(_, _, _, i32)| {
-        format!("('default', '{stream}', '{id}', '{outcome}', now() - INTERVAL '{days}' DAY)")
-    };
-    shop.run(&format!("INSERT INTO tmc_fence VALUES {}", Vec::from_iter(rows.iter().map(row)).join(", "))).await;
+    let mut rows = Vec::from_iter((0..1500).map(|number| (format!("expired {number}"), "commit", 4)));
+    let commits = [("undecided", 400), ("decided", 400), ("conflict", 400), ("too young to have expired", 2)];
+    rows.extend(commits.map(|(id, days)| (id.into(), "commit", days)));
+    rows.extend([("young rollback".into(), "rollback", 29), ("zz old rollback".into(), "rollback", 31)]);
+    shop.add_fence_rows("other", vec![("of another stream".into(), "rollback", 400)]).await;
+    shop.add_fence_rows("default", rows).await;
 
-    let left = async || shop.column("SELECT id FROM tmc_fence").await;
     let mut kept =
         vec!["conflict", "decided", "of another stream", "too young to have expired", "undecided", "young rollback"];
-    eventually("the spent rows are gone", async || left().await.len() <= kept.len()).await;
-    assert_eq!(left().await, kept);
-
+    shop.fence_shrinks_to(&kept).await;
     tmc.act("decided", "commit").await.ok();
-    eventually("the decided row is gone", async || left().await.len() < kept.len()).await;
-    let decided_at = time(&tmc.look("decided").await["decision"]["at"]);
-    assert!(jiff::Timestamp::now().duration_since(decided_at).as_secs() >= 1);
     kept.remove(1);
-    assert_eq!(left().await, kept);
+    shop.fence_shrinks_to(&kept).await;
+    assert_is_a_second_old(&tmc.look("decided").await);
 }
 
 async fn a_fence_and_the_other_checkers_do_not_wait_for_each_other(shop: Shop) {
     let proxy = Proxy::to(shop.port);
-    let url = shop.url.replace(&format!(":{}/", shop.port), &format!(":{}/", proxy.port()));
+    let url = shop.url_at(proxy.port());
     let (mut server, tmc) = start(&fenced(&url, "", &[QUICK_CHECK])).await;
     // More than the stream keeps in memory of its due checks, and nobody to ask about them.
     prepare_all(&tmc, (0..5000).map(|number| one(&format!("plain-{number}")))).await;

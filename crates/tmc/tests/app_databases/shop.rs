@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use tmc_sql::{Database, Dialect, Error, Options, Statement, Transaction};
-use tmc_testbed::{Http, Mysql, Postgres, Server, output_of};
+use tmc_testbed::{Http, Mysql, Postgres, Server, eventually, output_of};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::task::block_in_place;
 
@@ -71,6 +71,11 @@ impl Shop {
         SETTINGS.write().await
     }
 
+    /// For a proxy or a copy.
+    pub fn url_at(&self, port: u16) -> String {
+        self.url.replace(&format!(":{}/", self.port), &format!(":{port}/"))
+    }
+
     pub fn pick<T>(&self, postgres: T, mysql: T) -> T {
         if self.sql.dialect() == Dialect::Postgres { postgres } else { mysql }
     }
@@ -92,7 +97,11 @@ impl Shop {
         let page = std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let grant = page.lines().find(|line| line.starts_with("GRANT ") && line.contains(table)).unwrap();
         self.run(&grant.replace("TO tmc;", &format!("TO {}", self.name))).await;
-        format!("{}://{name}:hunter2@127.0.0.1:{}/{name}", self.sql.dialect().name(), self.port, name = self.name)
+        let (scheme, Shop { name, port, .. }) = (self.sql.dialect().name(), self);
+        let url = format!("{scheme}://{name}:hunter2@127.0.0.1:{port}/{name}");
+        // MySQL wants TLS for a user's first login, and sqlx is built without it here.
+        Database::new(&url, Options::default()).unwrap().query("SELECT 1").await.unwrap();
+        url
     }
 
     /// A server that runs the fence `shop`, with more lines for the fence and for the stream.
@@ -107,6 +116,21 @@ impl Shop {
         transaction.execute(Statement::new(insert).bind(id)).await.map(|_| transaction)
     }
 
+    /// Each is an id, an outcome and an age in days.
+    pub async fn add_fence_rows(&self, stream: &str, rows: Vec<(String, &str, u32)>) {
+        let row = |(id, outcome, days)| {
+            format!("('default', '{stream}', '{id}', '{outcome}', now() - INTERVAL '{days}' DAY)")
+        };
+        self.run(&format!("INSERT INTO tmc_fence VALUES {}", Vec::from_iter(rows.into_iter().map(row)).join(", ")))
+            .await;
+    }
+
+    pub async fn fence_shrinks_to(&self, ids: &[&str]) {
+        let left = async || self.column("SELECT id FROM tmc_fence").await;
+        eventually("the spent rows are gone", async || left().await.len() <= ids.len()).await;
+        assert_eq!(left().await, ids);
+    }
+
     pub async fn commit(&self, id: &str) {
         self.begin(id).await.unwrap().commit().await.unwrap();
     }
@@ -118,6 +142,10 @@ pub fn fenced(url: &str, fence: &str, lines: &[&str]) -> String {
 
 pub fn in_fence(id: &str) -> Value {
     with(one(id), json!({"fence": "shop"}))
+}
+
+pub fn assert_is_a_second_old(decided: &Value) {
+    assert!(jiff::Timestamp::now().duration_since(time(&decided["decision"]["at"])).as_secs() >= 1);
 }
 
 /// Prepares in one batch.

@@ -1,5 +1,6 @@
 //! Databases whose answers could be wrong, or undone.
 
+use crate::sdk::{Sql, answering};
 use crate::shop::*;
 use crate::support::*;
 use serde_json::json;
@@ -14,7 +15,11 @@ const EVERY_USE: [&str; 2] = [
      columns = { id = 'order_id', payload = 'order_id' } }]",
 ];
 
-async fn assert_every_use_is_refused(tmc: &Http) {
+async fn assert_every_use_is_refused<DB: Sql>(tmc: &Http, url: &str) {
+    let (_server, asks_sdk, _producer) = answering::<DB>(url).await;
+    asks_sdk.prepare(in_fence("fenced")).await;
+    assert_eq!(hears(&asks_sdk, "fenced", "a replica or read-only").await, "prepared");
+
     tmc.prepare(in_fence("fenced")).await;
     tmc.prepare(with(one("queried"), json!({"business_key": "7"}))).await;
     for id in ["fenced", "queried"] {
@@ -31,9 +36,9 @@ async fn a_standby_gives_no_verdict_until_it_is_promoted() {
     let shop = Shop::on_postgres(&primary).await;
     let standby = block_in_place(|| primary.add_standby());
     shop.commit("fenced").await;
-    let url = shop.url.replace(&format!(":{}/", shop.port), &format!(":{}/", standby.port()));
+    let url = shop.url_at(standby.port());
     let (_server, tmc) = start(&fenced(&url, "", &EVERY_USE)).await;
-    assert_every_use_is_refused(&tmc).await;
+    assert_every_use_is_refused::<sqlx::Postgres>(&tmc, &url).await;
     block_in_place(|| standby.promote());
     tmc.reaches("fenced", "committed").await;
 }
@@ -43,7 +48,7 @@ async fn a_read_only_or_unsynced_server_gives_no_verdict(mut shop: Shop) {
     let _alone = shop.alone().await;
     shop.run("SET GLOBAL read_only = ON").await;
     let (mut server, tmc) = start(&fenced(&shop.url, "", &EVERY_USE)).await;
-    assert_every_use_is_refused(&tmc).await;
+    assert_every_use_is_refused::<sqlx::MySql>(&tmc, &shop.url).await;
 
     shop.run("SET GLOBAL innodb_flush_log_at_trx_commit = 2; SET GLOBAL read_only = OFF").await;
     assert_eq!(hears(&tmc, "fenced", "innodb_flush_log_at_trx_commit is not 1").await, "prepared");
@@ -66,8 +71,14 @@ async fn a_verdict_outlasts_a_crash_of_a_database_that_commits_without_waiting()
     let postgres = block_in_place(|| Postgres::with_settings(settings));
     let shop = Shop::on_postgres(&postgres).await;
     let (_server, tmc) = shop.with_fence("", &[QUICK_CHECK]).await;
+    let (_other, asks_sdk, _producer) = answering::<sqlx::Postgres>(&shop.url).await;
     shop.run("CHECKPOINT").await;
-    for (id, state) in [("1", "committed"), ("2", "rolled_back")] {
+    for (tmc, id, state) in [
+        (&tmc, "1", "committed"),
+        (&tmc, "2", "rolled_back"),
+        (&asks_sdk, "3", "committed"),
+        (&asks_sdk, "4", "rolled_back"),
+    ] {
         if state == "committed" {
             shop.commit(id).await;
         }

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 /// Made by [`Client::producer`].
 #[must_use]
 pub struct ProducerBuilder {
-    client: Client,
+    pub(crate) client: Client,
     open: OpenSession,
     origin: Option<String>,
     fence: Option<String>,

@@ -114,9 +114,9 @@ impl Producer {
         }
     }
 
-    async fn start(&self, transaction: Transaction) -> Result<String, Error> {
+    pub(crate) async fn start(&self, transaction: Transaction) -> Result<String, Error> {
         if !transaction.0.id.is_empty() {
-            return Err(Error::invalid("`transaction` makes the id itself; give your own as the business key"));
+            return Err(Error::invalid("this call makes the id itself; give your own as the business key"));
         }
         let (id, call) = self.encode_prepare(transaction, false);
         let mut unstarted = Unstarted { producer: self, id: Some(&id) };
@@ -128,7 +128,7 @@ impl Producer {
         prepared.map(|()| id)
     }
 
-    async fn decide(&self, decision: Request, id: &str) -> Option<Error> {
+    pub(crate) async fn decide(&self, decision: Request, id: &str) -> Option<Error> {
         if self.handle.decides_in_background {
             self.make_in_background(decision);
             return None;

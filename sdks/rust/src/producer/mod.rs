@@ -15,7 +15,7 @@ use call::Call;
 use session::Session;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 use tmc_proto::call::Call as Request;
 use tmc_proto::{MessageAck, NewTransaction};
 use tokio::time::Instant;
@@ -43,6 +43,14 @@ impl Drop for Handle {
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().simple().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()
+}
+
+/// The time in milliseconds and 70 random bits. Short ids that ascend cost the fence table's index the least.
+fn new_fence_id() -> String {
+    let (time, (high, low)) = (UNIX_EPOCH.elapsed().unwrap_or_default(), uuid::Uuid::new_v4().as_u64_pair());
+    // A UUID's other bits hold its version.
+    let number = time.as_millis() << 70 | u128::from(high >> 56) << 62 | u128::from(low << 2 >> 2);
+    (0..23).rev().filter_map(|digit| char::from_digit((number >> (5 * digit)) as u32 & 31, 32)).collect()
 }
 
 impl Producer {
@@ -109,9 +117,10 @@ impl Producer {
     }
 
     fn encode_prepare(&self, Transaction(given): Transaction, commit: bool) -> (String, Call) {
-        let id = if given.id.is_empty() { new_id() } else { given.id };
         let origin = given.origin.or_else(|| self.handle.origin.clone());
         let fence = given.fence.or_else(|| self.handle.fence.clone());
+        let make_id = if fence.is_some() { new_fence_id } else { new_id };
+        let id = if given.id.is_empty() { make_id() } else { given.id };
         let request = Request::Prepare(NewTransaction { id: id.clone(), origin, fence, commit, ..given });
         (id, self.encode(&request))
     }
@@ -120,7 +129,7 @@ impl Producer {
         self.handle.session.call(call).await.map_err(|error| error.about(id))
     }
 
-    fn make_in_background(&self, request: Request) {
+    pub(crate) fn make_in_background(&self, request: Request) {
         self.handle.session.call_in_background(self.encode(&request));
     }
 }

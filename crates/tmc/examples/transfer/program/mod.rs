@@ -3,7 +3,8 @@ mod sender;
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
-use tokio_postgres::{Client, NoTls};
+use sqlx::{AssertSqlSafe, PgPool};
+use tmc_client::schema;
 
 pub const TOPIC: &str = "transfers";
 const ACCOUNTS: i32 = 100;
@@ -41,12 +42,6 @@ impl Command {
     }
 }
 
-pub async fn connect(url: &str) -> anyhow::Result<Client> {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-    tokio::spawn(connection);
-    Ok(client)
-}
-
 async fn setup(from: &str, to: &str) -> anyhow::Result<()> {
     let tables = |balance| {
         format!(
@@ -55,16 +50,17 @@ async fn setup(from: &str, to: &str) -> anyhow::Result<()> {
              CREATE TABLE transfers (id text PRIMARY KEY, amount bigint NOT NULL);"
         )
     };
-    connect(from).await?.batch_execute(&(tables(OPENING_BALANCE) + sender::FENCE_TABLE)).await?;
-    Ok(connect(to).await?.batch_execute(&tables(0)).await?)
+    for (url, balance, table) in [(from, OPENING_BALANCE, schema::FENCE), (to, 0, schema::INBOX)] {
+        sqlx::raw_sql(AssertSqlSafe(tables(balance) + table.postgres)).execute(&PgPool::connect(url).await?).await?;
+    }
+    Ok(())
 }
 
 /// The money in a database, and a digest of its transfers.
 async fn books(url: &str) -> anyhow::Result<(i64, i64, Option<String>)> {
     let query = "SELECT (SELECT sum(balance)::bigint FROM accounts), count(*),
                  md5(string_agg(id || ':' || amount, ',' ORDER BY id COLLATE \"C\")) FROM transfers";
-    let row = connect(url).await?.query_one(query, &[]).await?;
-    Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
+    Ok(sqlx::query_as(query).fetch_one(&PgPool::connect(url).await?).await?)
 }
 
 async fn audit(from: &str, to: &str) -> anyhow::Result<()> {

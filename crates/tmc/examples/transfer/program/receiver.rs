@@ -1,13 +1,15 @@
-//! The receiving bank. It uses the broker's own client, and knows nothing of TMC.
+//! The receiving bank. It uses the broker's own client and the inbox, and never calls TMC.
 
-use super::{TOPIC, Transfer, connect};
+use super::{TOPIC, Transfer};
 use anyhow::{Context, bail};
 use futures_util::StreamExt;
 use lapin::{Connection, ConnectionProperties};
 use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::message::Headers;
 use rdkafka::{ClientConfig, Message};
 use std::time::Duration;
-use tokio_postgres::Client as Database;
+
+type Inbox = tmc_client::sql::Inbox<sqlx::Postgres>;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("broker").required(true)))]
@@ -30,25 +32,29 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn receive(args: &Args) -> anyhow::Result<()> {
-    let database = connect(&args.database).await?;
+    let inbox = Inbox::new(sqlx::PgPool::connect(&args.database).await?, "receiving-bank");
     match (&args.kafka, &args.rabbitmq) {
-        (Some(brokers), _) => from_kafka(brokers, &database).await,
-        (_, Some(url)) => from_rabbitmq(url, &database).await,
+        (Some(brokers), _) => from_kafka(brokers, &inbox).await,
+        (_, Some(url)) => from_rabbitmq(url, &inbox).await,
         _ => bail!("give a broker"),
     }
 }
 
-/// A message can come twice. One statement records the transfer and credits the account only if the record is new.
-async fn credit(database: &Database, body: &[u8]) -> anyhow::Result<()> {
+/// A message can come twice. The inbox lets only the first through.
+async fn credit(inbox: &Inbox, message_id: &[u8], body: &[u8]) -> anyhow::Result<()> {
     let Transfer { id, to, amount, .. } = serde_json::from_slice(body)?;
-    let statement = "WITH new AS (INSERT INTO transfers VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING amount)
-                     UPDATE accounts SET balance = balance + new.amount FROM new WHERE accounts.id = $3";
-    database.execute(statement, &[&id, &amount, &to]).await?;
-    Ok(())
+    let Some(mut sql) = inbox.begin(message_id).await? else { return Ok(()) };
+    sqlx::query("UPDATE accounts SET balance = balance + $1 WHERE id = $2")
+        .bind(amount)
+        .bind(to)
+        .execute(&mut *sql)
+        .await?;
+    sqlx::query("INSERT INTO transfers VALUES ($1, $2)").bind(id).bind(amount).execute(&mut *sql).await?;
+    Ok(sql.commit().await?)
 }
 
 /// An offset is stored only after its credit.
-async fn from_kafka(brokers: &str, database: &Database) -> anyhow::Result<()> {
+async fn from_kafka(brokers: &str, inbox: &Inbox) -> anyhow::Result<()> {
     let consumer: StreamConsumer = ClientConfig::new()
         .set("bootstrap.servers", brokers)
         .set("group.id", "receiving-bank")
@@ -61,7 +67,9 @@ async fn from_kafka(brokers: &str, database: &Database) -> anyhow::Result<()> {
     loop {
         match consumer.recv().await {
             Ok(record) => {
-                credit(database, record.payload().context("a record has no body")?).await?;
+                let id = record.headers().and_then(|headers| headers.iter().find(|it| it.key == "tmc-id")?.value);
+                credit(inbox, id.context("a record has no id")?, record.payload().context("a record has no body")?)
+                    .await?;
                 consumer.store_offset_from_message(&record)?;
             }
             // The client reconnects by itself.
@@ -71,12 +79,13 @@ async fn from_kafka(brokers: &str, database: &Database) -> anyhow::Result<()> {
 }
 
 /// A message is acked only after its credit.
-async fn from_rabbitmq(url: &str, database: &Database) -> anyhow::Result<()> {
+async fn from_rabbitmq(url: &str, inbox: &Inbox) -> anyhow::Result<()> {
     let channel = Connection::connect(url, ConnectionProperties::default()).await?.create_channel().await?;
     channel.basic_qos(100, Default::default()).await?;
     let mut deliveries = channel.basic_consume(TOPIC.into(), "".into(), Default::default(), Default::default()).await?;
     while let Some(delivery) = deliveries.next().await.transpose()? {
-        credit(database, &delivery.data).await?;
+        let id = delivery.properties.message_id().as_ref().context("a message has no id")?;
+        credit(inbox, id.as_str().as_bytes(), &delivery.data).await?;
         delivery.ack(Default::default()).await?;
     }
     Ok(())

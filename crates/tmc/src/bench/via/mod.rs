@@ -1,5 +1,6 @@
 //! The ways into and out of what is measured.
 
+mod fence;
 mod floors;
 mod grpc;
 mod http;
@@ -84,6 +85,11 @@ pub async fn start_readers(run: &Arc<Run>, client: Option<&Client>) -> anyhow::R
 pub async fn start_callers(run: &Arc<Run>, client: Option<&Client>) -> anyhow::Result<Tasks> {
     let args = &run.args;
     let Some(client) = client else { return start_floor(run).await };
+    if let Some(fence) = &args.fence {
+        let producer = producer(run, client).fence(fence).connect().await?;
+        let callers = (0..args.callers()).map(|_| fence::Fenced::open(run, producer.clone()));
+        return Ok(calling_with(run, futures_util::future::try_join_all(callers).await?));
+    }
     // It finds a wrong key or stream before the load starts, and the name of the only stream.
     let producer = producer(run, client).connect().await?;
     match args.interface {

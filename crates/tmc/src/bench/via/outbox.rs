@@ -14,14 +14,14 @@ const POLL_ROWS: usize = 1000;
 const POLL_GAP: Duration = Duration::from_millis(20);
 
 /// One connection, with its statement prepared. Each statement commits by itself.
-enum Link {
+pub enum Link {
     /// `tmc-sql` prepares nothing on PostgreSQL, which would slow an outbox down.
     Postgres(tokio_postgres::Client, tokio_postgres::Statement),
     Mysql(Database, String),
 }
 
 impl Link {
-    async fn open(run: &Run, sql_for: impl FnOnce(Dialect) -> String) -> anyhow::Result<Link> {
+    pub async fn open(run: &Run, sql_for: impl FnOnce(Dialect) -> String) -> anyhow::Result<Link> {
         let (database, url) = database(run)?;
         let sql = sql_for(database.dialect());
         if database.dialect() == Dialect::Mysql {
