@@ -2,12 +2,12 @@
 //! write a second index.
 
 use super::fence::{explain, in_stream, outcome_of};
-use super::{Access, AppDatabase, either, refusal, refuse_replica};
+use super::{Access, AppDatabase, delete_by_id, either, refusal, refuse_replica};
 use async_trait::async_trait;
 use std::time::Duration;
 use tmc_engine::{Chore, Stream, StreamName};
 use tmc_lifecycle::{FenceRetention, Outcome};
-use tmc_sql::{Database, Error, Options, Row, Value};
+use tmc_sql::{Database, Error, Row, Value};
 
 const PAGE: usize = 1000;
 const GAPS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(15 * 60));
@@ -22,8 +22,7 @@ pub struct FenceCleaner {
 
 impl FenceCleaner {
     pub fn new(database: &AppDatabase, keep: FenceRetention) -> FenceCleaner {
-        let options = Options { connections: 1, indexes_only: true, ..Options::default() };
-        FenceCleaner { name: database.name.clone(), database: database.pool(options), keep }
+        FenceCleaner { name: database.name.clone(), database: database.pool_for_chore(), keep }
     }
 
     async fn walk(&self, stream: &Stream) -> Result<(), Error> {
@@ -31,10 +30,13 @@ impl FenceCleaner {
         while stream.is_served_here() {
             let page = self.page(stream.name(), after).await?;
             let spent = self.spent(stream, &page).await?;
-            let deletes = self.database.dialect().any_of("id", spent, |is_spent| {
-                in_stream(format!("DELETE FROM tmc_fence WHERE app = ? AND stream = ? AND {is_spent}"), stream.name())
-            });
-            self.database.run(&deletes).await?;
+            let delete = |list: &str| {
+                in_stream(
+                    format!("DELETE FROM tmc_fence WHERE app = ? AND stream = ? AND id IN ({list})"),
+                    stream.name(),
+                )
+            };
+            delete_by_id(&self.database, spent, delete).await?;
             match page.get(PAGE - 1).and_then(|last| last.0.first()) {
                 Some(id) => after = id.clone(),
                 None => break,

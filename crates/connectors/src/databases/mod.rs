@@ -12,10 +12,12 @@ pub use query::QueryChecker;
 
 use crate::Secret;
 use std::time::Duration;
-use tmc_sql::{Database, Dialect, Error, ErrorKind, Options, Transaction};
+use tmc_sql::{Database, Dialect, Error, ErrorKind, Options, Statement, Transaction, Value};
 
 /// Below the engine's wait for a checker, so that the timeline gets the database's own error.
 const CHECK_WITHIN: Duration = Duration::from_secs(8);
+/// Fewer rows than this are deleted one by one on MySQL.
+const WORTH_A_LIST: usize = 200;
 
 /// An application's PostgreSQL or MySQL primary. Making one contacts nothing.
 #[derive(Clone)]
@@ -37,6 +39,10 @@ impl AppDatabase {
     fn pool(&self, options: Options) -> Database {
         self.database.with_options(options)
     }
+
+    fn pool_for_chore(&self) -> Database {
+        self.pool(Options { connections: 1, lock_timeout: Duration::from_secs(1), ..Options::default() })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +62,26 @@ async fn refuse_replica(transaction: &mut Transaction, dialect: Dialect, access:
         Some(0) => Ok(()),
         _ => Err(refusal("the database is a replica or read-only, and TMC trusts only the primary")),
     }
+}
+
+/// `delete` is given the `?`s of a list of ids, which must be its last parameters.
+///
+/// MySQL scans a small table for such a list, whatever the hints, and then waits for every row that is still open.
+/// Only a delete by one id is sure to pass those.
+async fn delete_by_id(database: &Database, ids: Vec<Value>, delete: impl Fn(&str) -> Statement) -> Result<(), Error> {
+    let Some(first) = ids.first() else { return Ok(()) };
+    let is_mysql = database.dialect() == Dialect::Mysql;
+    if !is_mysql || ids.len() >= WORTH_A_LIST {
+        // A few sizes, so that MySQL's prepared statements are used again.
+        let mut list = ids.clone();
+        list.resize(either(database.dialect(), ids.len(), ids.len().next_power_of_two()), first.clone());
+        match database.execute(delete(&vec!["?"; list.len()].join(", ")).bind_all(list)).await {
+            Err(error) if is_mysql && error.kind == ErrorKind::LockTimeout => {}
+            deleted => return deleted.map(drop),
+        }
+    }
+    let each = Vec::from_iter(ids.into_iter().map(|id| delete("?").bind(id)));
+    database.begin().commit_after(&each).await.map(drop)
 }
 
 fn refusal(why: impl Into<String>) -> Error {

@@ -76,6 +76,7 @@ async fn a_row_goes_only_once_it_is_of_no_more_use(shop: Shop) {
     let commits = [("undecided", 400), ("decided", 400), ("conflict", 400), ("too young to have expired", 2)];
     rows.extend(commits.map(|(id, days)| (id.into(), "commit", days)));
     rows.extend([("young rollback".into(), "rollback", 29), ("zz old rollback".into(), "rollback", 31)]);
+    let _open = shop.begin("open").await.unwrap();
     shop.add_fence_rows("other", vec![("of another stream".into(), "rollback", 400)]).await;
     shop.add_fence_rows("default", rows).await;
 

@@ -3,6 +3,7 @@
 use crate::shop::*;
 use crate::support::*;
 use itertools::Itertools;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,9 +15,10 @@ on!([postgres, mysql, mariadb]:
     a_row_that_commits_late_is_not_skipped,
     a_refused_row_is_shown_and_holds_back_only_its_key,
     other_columns_and_binary_ids_are_relayed_byte_for_byte,
+    an_id_that_can_repeat_is_refused,
 );
 on!([postgres, mysql]: kills_lose_duplicate_and_reorder_nothing);
-on!([postgres]: a_column_that_cannot_give_order_is_refused);
+on!([postgres]: a_column_that_cannot_give_order_is_refused, a_node_that_wakes_after_a_takeover_relays_nothing_twice);
 
 const COLUMNS: &str = "(id, aggregatetype, aggregateid, type, payload)";
 
@@ -201,4 +203,34 @@ async fn a_column_that_cannot_give_order_is_refused(shop: Shop) {
     let (_server, tmc) = relaying(&shop, "columns.order = 'version'").await;
     has_left(&shop, 0).await;
     assert_eq!(bodies_of(&arrived(&tmc).await, "a"), [1, 2, 3]);
+}
+
+async fn an_id_that_can_repeat_is_refused(shop: Shop) {
+    shop.run("CREATE TABLE outbox (id int, version int, payload text, PRIMARY KEY (id, version))").await;
+    let (_server, tmc) = relaying(&shop, "topic = 't'\nordered = false").await;
+    alert(&tmc, "outbox", "needs a unique index").await;
+}
+
+async fn a_node_that_wakes_after_a_takeover_relays_nothing_twice(shop: Shop) {
+    drop(ordered_outbox(&shop).await);
+    let store = Shop::postgres().await;
+    let config = format!("data_sources.main.url = '{}'\n{}", store.url, fenced(&shop.url, "", &[QUICK_CHECK]));
+    let config = config + "outboxes = [{ database = 'shop', poll = '10ms' }]";
+    let ((old, at_old), (_new, tmc)) = (start(&config).await, start(&config).await);
+    let owner = text(&at_old.get("/v1/cluster").await.ok()["data_sources"][0]["streams"][0]["owner"]);
+    assert_eq!(owner, old.address());
+
+    // One key's rows are stored one by one, so the node is stopped with a page in its hands.
+    shop.run(&insert((0..500).map(|body| ("t", "a", body)))).await;
+    eventually("the relay is at work", async || !tmc.listed("limit=1").await.is_empty()).await;
+    old.signal(Signal::STOP);
+    has_left(&shop, 0).await;
+    old.signal(Signal::CONT);
+    shop.run(&insert([("t", "a", 500), ("nowhere", "b", 0)])).await;
+    alert(&at_old, "outbox", "nowhere").await;
+    has_left(&shop, 1).await;
+    assert_eq!(bodies_of(&arrived(&tmc).await, "a"), Vec::from_iter(0..=500));
+
+    tmc.prepare(in_fence("crashed")).await;
+    tmc.reaches("crashed", "rolled_back").await;
 }

@@ -7,7 +7,9 @@ use tmc_sql::{Database, Dialect, Error, Row, Statement};
 const POSTGRES_COLUMNS: &str = "SELECT attname::text, format_type(atttypid, NULL), attnotnull,
         coalesce((SELECT seqcache FROM pg_sequence
             WHERE seqrelid = pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass), 0),
-        attrelid::regclass::text
+        attrelid::regclass::text,
+        EXISTS (SELECT FROM pg_index
+            WHERE indrelid = attrelid AND indisunique AND indnkeyatts = 1 AND indkey[0] = attnum AND indpred IS NULL)
     FROM pg_attribute
     WHERE attrelid = coalesce(to_regclass(?::text), to_regclass(?::text)) AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum";
@@ -24,6 +26,7 @@ pub struct Column {
     pub name: String,
     kind: String,
     is_required: bool,
+    is_unique: bool,
     /// How many numbers each connection takes at a time, if the database counts this column up. Otherwise 0.
     counter_step: i64,
 }
@@ -40,28 +43,20 @@ impl Columns {
         let postgres = Statement::new(POSTGRES_COLUMNS).bind(&*table).bind(table.to_lowercase());
         let rows = database.query(either(dialect, postgres, format!("SHOW COLUMNS FROM {table}").into())).await?;
         let first = rows.first().ok_or_else(|| refusal("there is no such table"))?;
+        let has_key = |row: &Row, kind| row.text(3).is_ok_and(|key| key == kind);
+        let has_simple_key = rows.iter().filter(|row| has_key(row, "PRI")).count() == 1;
         let column = |row: &Row| {
-            let (is_required, counter_step) = match dialect {
-                Dialect::Postgres => (row.int(2)? == 1, row.int(3)?),
-                _ => (row.text(2)? == "NO", row.text(5)?.contains("auto_increment").into()),
+            let (is_required, counter_step, is_unique) = match dialect {
+                Dialect::Postgres => (row.int(2)? == 1, row.int(3)?, row.int(5)? == 1),
+                _ => {
+                    let is_unique = has_key(row, "UNI") || (has_key(row, "PRI") && has_simple_key);
+                    (row.text(2)? == "NO", row.text(5)?.contains("auto_increment").into(), is_unique)
+                }
             };
-            Ok(Column { dialect, name: row.text(0)?, kind: row.text(1)?, is_required, counter_step })
+            Ok(Column { dialect, name: row.text(0)?, kind: row.text(1)?, is_required, is_unique, counter_step })
         };
         let table = if dialect == Dialect::Postgres { first.text(4)? } else { table };
         Ok(Columns { table, all: rows.iter().map(column).collect::<Result<_, Error>>()? })
-    }
-
-    /// The start of a DELETE from the table as `r`. MySQL is held to an index, since a scan waits for every open row.
-    pub async fn delete_by(&self, database: &Database, id: &Column) -> Result<String, Error> {
-        let table = &self.table;
-        if id.dialect == Dialect::Postgres {
-            return Ok(format!("DELETE FROM {table} r"));
-        }
-        let parts = database.query(format!("SHOW INDEX FROM {table}")).await?;
-        let starts_with_id = |part: &&Row| part.int(3) == Ok(1) && part.text(4).is_ok_and(|name| name == id.name);
-        let unindexed = || refusal(format!("the column {:?} needs a unique index", id.name));
-        let index = quoted(id.dialect, &parts.iter().find(starts_with_id).ok_or_else(unindexed)?.text(2)?);
-        Ok(format!("DELETE r FROM {table} r FORCE INDEX ({index})"))
     }
 
     /// In any letter case, if not as written.
@@ -105,6 +100,11 @@ impl Column {
         self.counter_step > 0
     }
 
+    /// A partitioned table can have no unique index on its id alone.
+    pub fn never_repeats(&self) -> bool {
+        self.is_unique || self.is_counter() || self.kind == "uuid"
+    }
+
     pub fn is_json(&self) -> bool {
         self.kind.starts_with("json")
     }
@@ -121,7 +121,11 @@ impl Column {
 
     /// `row` is the table's alias.
     pub fn of(&self, row: &str) -> String {
-        format!("{row}.{}", quoted(self.dialect, &self.name))
+        format!("{row}.{}", self.quoted())
+    }
+
+    pub fn quoted(&self) -> String {
+        quoted(self.dialect, &self.name)
     }
 
     /// In a form that finds the row again as a parameter.

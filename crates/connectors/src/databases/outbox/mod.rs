@@ -13,7 +13,7 @@ use std::time::Duration;
 use store::store_in_order;
 use table::Table;
 use tmc_engine::{Chore, Stream};
-use tmc_sql::{Database, Error, Options, Value};
+use tmc_sql::{Database, Error, Value};
 use tokio::time::{Instant, sleep};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -76,8 +76,11 @@ impl OutboxRelay {
         if settings.unordered && settings.columns.order.is_some() {
             return Err("`columns.order` has no use with `ordered = false`".into());
         }
-        let pool = database.pool(Options { connections: 1, ..Options::default() });
-        Ok(OutboxRelay { name: format!("{}.{}", database.name, settings.table()), database: pool, settings })
+        Ok(OutboxRelay {
+            name: format!("{}.{}", database.name, settings.table()),
+            database: database.pool_for_chore(),
+            settings,
+        })
     }
 
     pub fn name(&self) -> &str {

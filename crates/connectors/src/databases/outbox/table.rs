@@ -2,7 +2,7 @@
 
 use super::OutboxSettings;
 use super::columns::{Column, Columns};
-use crate::databases::{Access, refuse_replica};
+use crate::databases::{Access, delete_by_id, refusal, refuse_replica};
 use tmc_lifecycle::Message;
 use tmc_sql::{Database, Error, Row, Statement, Value};
 
@@ -24,7 +24,6 @@ pub struct Table<'a> {
     /// Takes the id of the row to go on from, once for each of `cursors`.
     next_page: String,
     cursors: usize,
-    delete: String,
 }
 
 pub struct Page {
@@ -49,6 +48,12 @@ impl<'a> Table<'a> {
             false => Ok(columns.find(usual)),
         };
         let (id, payload) = (column("id", &named.id, "id")?, column("payload", &named.payload, "payload")?);
+        if !id.never_repeats() {
+            return Err(refusal(format!(
+                "the column {:?} needs a unique index, since rows are deleted by it",
+                id.name
+            )));
+        }
         let topic = optional("topic", &named.topic, "aggregatetype", settings.topic.is_none())?;
         let key = optional("key", &named.key, "aggregateid", !settings.unordered)?;
         let tag = optional("tag", &named.tag, "type", false)?;
@@ -83,8 +88,7 @@ impl<'a> Table<'a> {
         let (first_page, next_page) =
             (format!("{select} {end}"), format!("{select} WHERE {} {end}", conditions.join(" AND ")));
         let (topic, cursors) = (settings.topic.as_deref(), conditions.len());
-        let delete = columns.delete_by(database, &id).await?;
-        Ok(Table { database, name, topic, id, payload, first_page, next_page, cursors, delete })
+        Ok(Table { database, name, topic, id, payload, first_page, next_page, cursors })
     }
 
     /// One statement picks the rows, so none is seen without those that committed before it.
@@ -140,12 +144,9 @@ impl<'a> Table<'a> {
         OutboxRow { id, id_text: id_text.unwrap_or_default(), key, message }
     }
 
-    pub async fn delete(&self, mut ids: Vec<Value>) -> Result<(), Error> {
-        let Some(first) = ids.first().cloned() else { return Ok(()) };
-        // A few sizes, so that MySQL's prepared statements are used again.
-        ids.resize(ids.len().next_power_of_two(), first);
-        let sql = format!("{} WHERE {} IN ({})", self.delete, self.id.of("r"), vec!["?"; ids.len()].join(", "));
-        self.database.execute(Statement::new(sql).bind_all(ids)).await.map(drop)
+    pub async fn delete(&self, ids: Vec<Value>) -> Result<(), Error> {
+        let delete = |list: &str| format!("DELETE FROM {} WHERE {} IN ({list})", self.name, self.id.quoted()).into();
+        delete_by_id(self.database, ids, delete).await
     }
 }
 
