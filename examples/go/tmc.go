@@ -15,7 +15,10 @@ import (
 	"time"
 )
 
-const app, stream, fence = "default", "orders", "shop"
+const stream, fence = "orders", "shop"
+
+// It must be the application of TMC_KEY, since a check-back looks for the fence row under that name.
+var app = cmp.Or(os.Getenv("TMC_APP"), "default")
 
 var (
 	tmcURL = cmp.Or(os.Getenv("TMC_URL"), "http://127.0.0.1:7400")

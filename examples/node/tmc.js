@@ -2,7 +2,9 @@
 import { randomUUID } from "node:crypto";
 
 const tmcUrl = process.env.TMC_URL ?? "http://127.0.0.1:7400";
-const [app, stream, fence] = ["default", "orders", "shop"];
+// It must be the application of TMC_KEY, since a check-back looks for the fence row under that name.
+const app = process.env.TMC_APP ?? "default";
+const [stream, fence] = ["orders", "shop"];
 
 /**
  * Runs the work as one transaction, and sends the messages if, and only if, that commits.

@@ -13,7 +13,9 @@ from contextlib import contextmanager
 import psycopg
 
 URL = os.environ.get("TMC_URL", "http://127.0.0.1:7400")
-APP, STREAM, FENCE = "default", "orders", "shop"
+# It must be the application of TMC_KEY, since a check-back looks for the fence row under that name.
+APP = os.environ.get("TMC_APP", "default")
+STREAM, FENCE = "orders", "shop"
 
 
 class TmcError(Exception):

@@ -7,6 +7,8 @@ import java.sql.SQLException;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import javax.sql.DataSource;
 import org.springframework.core.Ordered;
 import org.springframework.dao.DataAccessException;
@@ -18,17 +20,22 @@ import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import tmc.client.Transaction;
 import tmc.client.Verdict;
+import tmc.client.jdbc.BeginMark;
 import tmc.client.jdbc.Enlistment;
 import tmc.client.jdbc.FencedProducer;
 
 /** One physical transaction of a JDBC or JPA transaction manager. Spring suspends and resumes it with that. */
 final class CurrentTransaction implements TransactionSynchronization {
+    /** Those of the open {@link Tmc} beans. Transactions on other databases are left alone. */
+    static final Set<FencedProducer> FENCES = ConcurrentHashMap.newKeySet();
     private static final Logger LOG = System.getLogger("tmc.spring");
 
     private final DataSource dataSource;
     /** JPA writes entities within its commit. */
     private final boolean flushesInCommit;
     private final Map<FencedProducer, Enlistment> enlistments = new LinkedHashMap<>();
+    private BeginMark mark;
+    private Exception markFailure;
     private boolean isCommitting;
     private boolean hasEnded;
 
@@ -69,6 +76,18 @@ final class CurrentTransaction implements TransactionSynchronization {
         return known == null ? new UncategorizedSQLException(task, null, error) : known;
     }
 
+    /** Whether it will send is not known yet. A failure shows only if it does. */
+    void markBegin() {
+        ConnectionHolder own = holder(dataSource);
+        if (own != null && FENCES.stream().anyMatch(fence -> holder(fence.dataSource()) == own)) {
+            try {
+                mark = BeginMark.set(own.getConnection());
+            } catch (SQLException | RuntimeException error) {
+                markFailure = error;
+            }
+        }
+    }
+
     Connection connection() {
         return holder(dataSource).getConnection();
     }
@@ -87,6 +106,12 @@ final class CurrentTransaction implements TransactionSynchronization {
     /** It must throw no TransactionException, after which Spring would skip the rollback. */
     void justBeforeCommit() {
         try {
+            if (!enlistments.isEmpty() && markFailure != null) {
+                throw new SQLException("the transaction's start could not be marked", markFailure);
+            }
+            if (!enlistments.isEmpty() && mark != null) {
+                mark.verify(true);
+            }
             for (Enlistment enlistment : enlistments.values()) {
                 enlistment.beforeCommit();
             }

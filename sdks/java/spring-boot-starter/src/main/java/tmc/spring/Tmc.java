@@ -12,6 +12,7 @@ public class Tmc implements AutoCloseable {
     /** Declare more beans like this for more streams or databases. It closes the producer. */
     public Tmc(FencedProducer producer) {
         this.producer = producer;
+        CurrentTransaction.FENCES.add(producer);
     }
 
     /** The body is sent as UTF-8. */
@@ -50,6 +51,7 @@ public class Tmc implements AutoCloseable {
 
     @Override
     public void close() {
+        CurrentTransaction.FENCES.remove(producer);
         producer.close();
     }
 }

@@ -49,8 +49,11 @@ final class TransactionWatch implements BeanPostProcessor {
         public void afterBegin(TransactionExecution transaction, Throwable failure) {
             if (failure == null && transaction.isNewTransaction() && dataSource.get() != null
                     && TransactionSynchronizationManager.isSynchronizationActive()) {
-                TransactionSynchronizationManager.registerSynchronization(
-                        new CurrentTransaction(dataSource.get(), flushesInCommit));
+                CurrentTransaction current = new CurrentTransaction(dataSource.get(), flushesInCommit);
+                TransactionSynchronizationManager.registerSynchronization(current);
+                if (!transaction.isReadOnly()) {
+                    current.markBegin();
+                }
             }
         }
 

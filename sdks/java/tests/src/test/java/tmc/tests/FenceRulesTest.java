@@ -81,6 +81,23 @@ class FenceRulesTest {
         }
     }
 
+    @ParameterizedTest
+    @EnumSource
+    void anErrorThatIsSwallowedBeforeAnySendCommitsNothing(Engine engine) {
+        try (Shop shop = new Shop(engine, Shop.CheckedBy.SDK)) {
+            for (boolean sends : List.of(false, true)) {
+                Exception error = assertThrows(Exception.class, () -> shop.producer.transaction(transaction -> {
+                    Database.pay(transaction.connection(), "a");
+                    shop.database.abortTransaction(transaction.connection());
+                    return sends ? transaction.send(Message.of("paid", "a")) : null;
+                }));
+                assertTrue(error.getMessage().contains("aborted"), error::toString);
+            }
+            shop.server.assertDecided(shop.server.newestId(), "rollback by producer");
+            shop.assertSold();
+        }
+    }
+
     @Test
     void whatWasPreparedOverADayAgoIsNotCommitted() {
         MovableClock clock = new MovableClock();
@@ -129,12 +146,12 @@ class FenceRulesTest {
             producer.prepare(ProducerTest.paid("a").id("undecided"));
             addRow(shop, "orders", "decided", "commit", 2);
             addRow(shop, "orders", "undecided", "commit", 40);
-            addRow(shop, "orders", "unknown", "commit", 2);
+            addRow(shop, "orders", "unknown", "commit", 29);
             addRow(shop, "orders", "marker", "rollback", 29);
             addRow(shop, "another", "foreign", "commit", 40);
             addRow(shop, "orders", "old marker", "rollback", 31);
             for (int row = 0; row < 210; row++) {
-                addRow(shop, "orders", "expired " + row, "commit", 5);
+                addRow(shop, "orders", "expired " + row, "commit", 31);
             }
             try (FencedProducer fresh = shop.fence().connect(shop.server.client().producer())) {
                 eventually("it prunes by itself", () -> shop.database.count("tmc_fence") == 5);

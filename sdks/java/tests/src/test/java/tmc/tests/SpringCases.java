@@ -177,6 +177,11 @@ abstract class SpringCases {
             sell("in a listener");
             shop.database.abortTransaction(connection());
         })));
+        assertThrows(RuntimeException.class, () -> work.required(() -> {
+            Database.pay(connection(), "before the send");
+            shop.database.abortTransaction(connection());
+            send("before the send");
+        }));
         assertSold();
     }
 

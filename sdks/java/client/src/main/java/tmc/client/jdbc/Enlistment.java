@@ -209,7 +209,7 @@ public final class Enlistment {
         return deadline - System.nanoTime() > 0;
     }
 
-    private List<String> ids() {
+    List<String> ids() {
         return sends.stream().map(sent -> sent.id).filter(Objects::nonNull).toList();
     }
 
@@ -217,7 +217,7 @@ public final class Enlistment {
         return sent.at.plus(age).isBefore(owner.fence.clock.instant());
     }
 
-    private static TmcException refusal(String code, String why, String id, Exception cause) {
+    static TmcException refusal(String code, String why, String id, Exception cause) {
         String detail = "the database transaction must roll back, because " + why;
         return new TmcException(code, detail, TmcException.Outcome.NONE, id, cause);
     }

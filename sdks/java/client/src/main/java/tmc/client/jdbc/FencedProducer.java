@@ -16,8 +16,8 @@ import tmc.v1.Model;
 public final class FencedProducer implements AutoCloseable {
     private static final Duration COMMIT_ROWS_STAY = Duration.ofHours(1);
     private static final Duration ROLLBACK_ROWS_STAY = Duration.ofDays(30);
-    /** A transaction that TMC does not know counts as finished and expired only after the default retention. */
-    private static final Duration SURELY_EXPIRED = Duration.ofDays(3).plus(COMMIT_ROWS_STAY);
+    /** When a transaction that TMC does not know counts as finished and expired. */
+    private static final Duration SURELY_EXPIRED = Duration.ofDays(30);
     private static final int PRUNE_PAGE = 200;
 
     /** The body of a transaction. */
@@ -50,16 +50,18 @@ public final class FencedProducer implements AutoCloseable {
      * transaction has committed and its messages will be sent.
      *
      * @throws TmcException {@code commit_unknown} if the transaction may have committed, and a check-back will find
-     *     out. After any other exception it has not.
+     *     out. After any other exception it has not, unless the work did so itself, as DDL does on MySQL.
      */
     public <T, E extends Exception> T transaction(Work<T, E> work) throws SQLException, E {
         T value;
         Enlistment enlistment;
         SQLException commitError;
         try (LocalTransaction local = LocalTransaction.open(fence.dataSource)) {
+            BeginMark mark = BeginMark.set(local.connection);
             enlistment = enlist(local.connection);
             try {
                 value = work.run(new FencedTransaction(local.connection, enlistment));
+                mark.verify(!enlistment.ids().isEmpty());
                 enlistment.beforeCommit();
             } catch (Throwable failure) {
                 enlistment.afterRollback();
@@ -86,7 +88,7 @@ public final class FencedProducer implements AutoCloseable {
         throw new TmcException("commit_unknown", detail, TmcException.Outcome.UNKNOWN, null, commitError);
     }
 
-    /** Joins a transaction that a framework runs on a connection of this fence's database. */
+    /** Joins a transaction that a framework runs on this fence's database. See {@link BeginMark}. */
     public Enlistment enlist(Connection connection) throws SQLException {
         return new Enlistment(this, connection, table(Sql.inTransaction(connection)));
     }
