@@ -4,7 +4,7 @@
 use super::changes::{COLUMNS, Changes, UPDATED_COLUMNS};
 use super::epochs::{self, Task};
 use super::fault::{Fault, Outcome, despite_contention};
-use super::journal;
+use super::journal::{self, Position};
 use super::overlay::Harvest;
 use super::parts::{self, Kind};
 use super::tables::int;
@@ -77,7 +77,9 @@ async fn write(held: &Held, harvest: &Harvest) -> Outcome<()> {
         }
     }
     let mut statements = tables.dialect.insert(&tables.transactions, COLUMNS, births);
-    let mut transaction = epochs::begin(&held.background, tables, Task::Checkpoint, held.epoch).await?;
+    let transaction = epochs::begin(&held.background, tables, Task::Checkpoint, held.epoch).await?;
+    let position = Position { checkpointed: harvest.after, last: harvest.taken_in };
+    let mut transaction = journal::having_reached(position, transaction, tables).await?;
 
     // The stored marks tell what must change, however often this version has been written before. A transaction whose
     // row has been purged stays gone.

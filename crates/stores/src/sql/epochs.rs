@@ -27,8 +27,11 @@ pub async fn create(database: &Database, tables: &Tables) -> Outcome<()> {
 
 /// The last part of the journal that a checkpoint has covered. `None` for a stream that is not stored.
 pub async fn checkpointed(database: &Database, tables: &Tables) -> Outcome<Option<i64>> {
-    let sql = format!("SELECT checkpointed FROM tmc_epochs WHERE {}", row_of(tables, Task::Checkpoint));
-    Ok(database.query(sql).await?.first().map(|row| row.int(0)).transpose()?)
+    Ok(database.query(checkpointed_select(tables)).await?.first().map(|row| row.int(0)).transpose()?)
+}
+
+pub fn checkpointed_select(tables: &Tables) -> String {
+    format!("SELECT checkpointed FROM tmc_epochs WHERE {}", row_of(tables, Task::Checkpoint))
 }
 
 pub fn set_checkpointed(tables: &Tables, part: i64) -> Statement {
@@ -75,13 +78,14 @@ pub async fn check(database: &Database, tables: &Tables, epoch: i64) -> Outcome<
     if current.is_empty() { Err(StoreError::Fenced.into()) } else { Ok(()) }
 }
 
-/// The end of a SELECT that gives one row, locked, if the epoch is still the current one. It takes the epoch.
-pub fn while_current(tables: &Tables, task: Task) -> String {
-    format!("FROM tmc_epochs WHERE {} AND epoch = ? FOR UPDATE", row_of(tables, task))
+/// The end of a SELECT that gives one row, locked, if the epoch is still the current one. It takes the parameters of
+/// `also`, which is empty or ends in AND, and then the epoch.
+pub fn while_current(tables: &Tables, task: Task, also: &str) -> String {
+    format!("FROM tmc_epochs WHERE {} AND {also}epoch = ? FOR UPDATE", row_of(tables, task))
 }
 
 pub async fn begin(database: &Database, tables: &Tables, task: Task, epoch: i64) -> Outcome<Transaction> {
-    let (mut transaction, lock) = (database.begin(), format!("SELECT epoch {}", while_current(tables, task)));
+    let (mut transaction, lock) = (database.begin(), format!("SELECT epoch {}", while_current(tables, task, "")));
     if transaction.query(Statement::new(lock).bind(epoch)).await?.is_empty() {
         transaction.rollback().await;
         return Err(StoreError::Fenced.into());

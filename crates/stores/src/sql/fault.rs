@@ -12,6 +12,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn gone_back() -> Fault {
+        Fault::failed("the database has lost writes that it had confirmed, so the stream goes on from what it has")
+    }
+
     pub fn failed(why: impl Into<String>) -> Fault {
         Fault::Store(StoreError::Failed(why.into()))
     }

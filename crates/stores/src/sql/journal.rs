@@ -6,41 +6,69 @@ use super::overlay::Overlay;
 use super::parts::{self, PART_BYTES};
 use super::tables::Tables;
 use bytes::Bytes;
-use tmc_engine::store::StoreError;
-use tmc_sql::{Database, Dialect, Row, Statement};
+use tmc_sql::{Database, Dialect, Row, Statement, Transaction, Value};
 
 const COLUMNS: [&str; 4] = ["stream", "part", "parts_after", "content"];
 /// What fills a page on PostgreSQL, which would cut a larger value into rows of 2 kB.
 const PAGE_BYTES: usize = 8000;
 
-/// Stores the batch after the part `last`, and returns the number of its own last part.
-pub async fn append(database: &Database, tables: &Tables, epoch: i64, last: i64, batch: &Bytes) -> Outcome<i64> {
+/// How far an owner knows the database to have got.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub checkpointed: i64,
+    pub last: i64,
+}
+
+/// Stores the batch after the last part, and returns the number of its own last part.
+///
+/// A restore, or the promotion of a replica that lagged, takes the database back without changing the epoch. So each
+/// write also checks that the database has all that came before it.
+pub async fn append(database: &Database, tables: &Tables, epoch: i64, after: Position, batch: &Bytes) -> Outcome<i64> {
+    let (Position { checkpointed, last }, journal) = (after, &tables.journal);
     let split = || parts::split(batch, tables.dialect.pick(PAGE_BYTES, PART_BYTES, PART_BYTES));
     let end = last + split().len() as i64;
     let row = |(part, content): (i64, Bytes)| [tables.stream(), part.into(), (end - part).into(), content.into()];
     let rows = || (last + 1..).zip(split()).map(row);
     if tables.dialect != Dialect::Postgres {
-        let insert = tables.dialect.insert(&tables.journal, COLUMNS, rows());
-        let attempt =
-            || async { Ok(epochs::begin(database, tables, Task::Write, epoch).await?.commit_after(&insert).await?) };
+        let insert = tables.dialect.insert(journal, COLUMNS, rows());
+        let attempt = || async {
+            let transaction = epochs::begin(database, tables, Task::Write, epoch).await?;
+            Ok(having_reached(after, transaction, tables).await?.commit_after(&insert).await?)
+        };
         return despite_contention(attempt).await.map(|_| end);
     }
-    // Each statement checks the epoch itself, so the commit can go with them in one round trip. Once the first has
+    // Each statement checks all that itself, so the commit can go with them in one round trip. Once the first has
     // passed, its lock lets the others pass too.
-    let guard = format!("FROM (SELECT 1 {}) owner", epochs::while_current(tables, Task::Write));
-    let insert = tables.dialect.insert(&tables.journal, COLUMNS, rows()).into_iter().map(|mut statement| {
+    let has_reached = format!("({}) >= ? AND ? IN ({}) AND ", epochs::checkpointed_select(tables), reached(tables));
+    let guard = format!("FROM (SELECT 1 {}) owner", epochs::while_current(tables, Task::Write, &has_reached));
+    let insert = Vec::from_iter(tables.dialect.insert(journal, COLUMNS, rows()).into_iter().map(|mut statement| {
         statement.sql = format!("{} {guard}", statement.sql);
-        statement.bind(epoch)
-    });
-    let insert = Vec::from_iter(insert);
+        statement.bind_all([checkpointed, last, last, epoch].map(Value::from))
+    }));
     let replies = despite_contention(|| async { Ok(database.run(&insert).await?) }).await?;
     match replies.iter().find(|reply| reply.affected == 0) {
         None => Ok(end),
         Some(reply) if reply.is_repeat => {
             Err(Fault::failed("the connection was lost, and the stream has a newer owner"))
         }
-        Some(_) => Err(StoreError::Fenced.into()),
+        Some(_) => epochs::check(database, tables, epoch).await.and(Err(Fault::gone_back())),
     }
+}
+
+/// Selects the last part that a checkpoint has covered, and the part that is its parameter if the journal has it.
+fn reached(tables @ Tables { journal, scope, .. }: &Tables) -> String {
+    format!("{} UNION ALL SELECT part FROM {journal} WHERE {scope} AND part = ?", epochs::checkpointed_select(tables))
+}
+
+/// Ends the transaction if the database is behind the position.
+pub async fn having_reached(position: Position, mut transaction: Transaction, tables: &Tables) -> Outcome<Transaction> {
+    let rows = transaction.query(Statement::new(reached(tables)).bind(position.last)).await?;
+    let parts = rows.iter().map(|row| row.int(0)).collect::<Result<Vec<_>, _>>()?;
+    if parts.iter().min() < Some(&position.checkpointed) || !parts.contains(&position.last) {
+        transaction.rollback().await;
+        return Err(Fault::gone_back());
+    }
+    Ok(transaction)
 }
 
 pub fn delete(tables: &Tables, after: i64, last: i64) -> Statement {
@@ -61,7 +89,10 @@ pub async fn replay(database: &Database, tables: &Tables) -> Outcome<Overlay> {
         rows.last().is_none_or(ends_batch) && numbers.into_iter().zip(before + 1..).all(|(it, due)| it == due);
     // Parts may be gone from the front if an owner has made a checkpoint since.
     if !is_whole || (before != start && checkpointed().await? < before) {
-        return Err(Fault::unusable(format!("rows of {} are missing", tables.journal)));
+        return Err(Fault::unusable(format!(
+            "rows of {} are missing, so restore the database from a backup",
+            tables.journal
+        )));
     }
     let mut overlay = Overlay::after(before);
     for batch in rows.split_inclusive(ends_batch) {

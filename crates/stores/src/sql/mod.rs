@@ -52,8 +52,7 @@ pub struct SqlStore {
     background: Database,
     beats: Database,
     placements: Database,
-    /// The cluster's secret, once the store is ready.
-    secret: OnceLock<Bytes>,
+    is_ready: OnceLock<()>,
     known_nodes: roster::KnownNodes,
 }
 
@@ -77,7 +76,7 @@ impl SqlStore {
             beats: foreground.with_options(pool(1, 2)),
             placements: foreground.with_options(pool(2, 5)),
             foreground,
-            secret: OnceLock::new(),
+            is_ready: OnceLock::new(),
             known_nodes: Default::default(),
         }))
     }
@@ -96,22 +95,19 @@ impl SqlStore {
         self.foreground.dialect()
     }
 
-    /// Returns the cluster's secret. Callers may race here, as nodes do, so that none waits for another's time-out.
-    async fn ready(&self, database: &Database) -> Outcome<&Bytes> {
-        if let Some(secret) = self.secret.get() {
-            return Ok(secret);
-        }
-        let secret = setup::prepare_database(database, self.options).await?;
-        Ok(self.secret.get_or_init(|| {
-            if self.dialect() == Dialect::Oracle {
+    /// Callers may race here, as nodes do, so that none waits for another's time-out.
+    async fn ready(&self, database: &Database) -> Outcome<()> {
+        if self.is_ready.get().is_none() {
+            setup::prepare_database(database, self.options).await?;
+            if self.is_ready.set(()).is_ok() && self.dialect() == Dialect::Oracle {
                 tracing::warn!("Oracle is experimental: this store has only been run against a stand-in for it");
             }
-            secret
-        }))
+        }
+        Ok(())
     }
 
     async fn ready_database(&self) -> Outcome<&Database> {
-        self.ready(&self.foreground).await.map(|_| &self.foreground)
+        self.ready(&self.foreground).await.map(|()| &self.foreground)
     }
 
     async fn read_rows(&self, tables: &Tables) -> Outcome<Vec<(u64, Bytes)>> {
@@ -156,7 +152,7 @@ impl Store for SqlStore {
     }
 
     async fn check(&self) -> Result<(), StoreError> {
-        let was_ready = self.secret.get().is_some();
+        let was_ready = self.is_ready.get().is_some();
         let database = self.ready_database().await?;
         if was_ready {
             setup::check_server(database, self.options).await?;

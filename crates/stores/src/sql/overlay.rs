@@ -2,6 +2,7 @@
 
 use super::fault::Outcome;
 use super::format::{Item, Marks, take_item};
+use super::journal::Position;
 use bytes::Bytes;
 use hashbrown::HashMap;
 use std::collections::VecDeque;
@@ -63,7 +64,8 @@ pub struct Harvest {
     pub entries: Vec<(u64, Entry)>,
     pub rows: Vec<(u64, Option<Bytes>)>,
     pub bytes: usize,
-    taken_in: i64,
+    /// The last part that there was.
+    pub taken_in: i64,
 }
 
 impl Overlay {
@@ -73,6 +75,10 @@ impl Overlay {
 
     pub fn last_part(&self) -> i64 {
         self.batches.back().map_or(self.checkpointed, |batch| batch.last_part)
+    }
+
+    pub fn position(&self) -> Position {
+        Position { checkpointed: self.checkpointed, last: self.last_part() }
     }
 
     pub fn bytes(&self) -> usize {

@@ -27,10 +27,13 @@ fn digest(node: &Node) -> i64 {
 
 impl SqlStore {
     async fn take_census(&self, node: &Node) -> Outcome<Census> {
-        let (secret, now) = (self.ready(&self.beats).await?.clone(), self.dialect().now());
+        self.ready(&self.beats).await?;
+        let now = self.dialect().now();
         let renew = format!("UPDATE tmc_nodes SET beat_at = {now} WHERE stream = 0 AND node = ? AND digest = ?");
         let statements = [
             Statement::new(renew).bind(id(node.id)).bind(digest(node)),
+            // Each time, since the database can be made anew under a node that runs.
+            "SELECT secret FROM tmc_cluster WHERE stream = 0 AND secret IS NOT NULL".into(),
             // Owners first, so that each of them has joined by the time that the members are read.
             "SELECT stream_key, node FROM tmc_owners WHERE stream = 0 AND node <> 0".into(),
             format!("SELECT node, digest, beat_at, {now} FROM tmc_nodes WHERE stream = 0 ORDER BY node").into(),
@@ -40,7 +43,12 @@ impl SqlStore {
             self.join(node).await?;
             replies = self.beats.run(&statements).await?;
         }
-        let [_, Reply { rows: owners, .. }, Reply { rows: nodes, .. }] = &replies[..] else { unreachable!() };
+        let [_, Reply { rows: secrets, .. }, Reply { rows: owners, .. }, Reply { rows: nodes, .. }] = &replies[..]
+        else {
+            unreachable!()
+        };
+        let secret =
+            secrets.first().ok_or_else(|| Fault::failed("`tmc_cluster` has no secret; restart a node"))?.bytes(0)?;
         let now = Time(nodes.last().ok_or_else(|| Fault::failed("the node was removed as it joined"))?.int(3)? as u64);
         let owner = |row: &Row| Ok((row.int(0)? as u64, NodeId(row.int(1)? as u64)));
         let owners = owners.iter().map(owner).collect::<Outcome<_>>()?;

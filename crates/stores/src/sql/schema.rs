@@ -6,21 +6,22 @@ use tmc_engine::StreamName;
 use tmc_lifecycle::State;
 use tmc_sql::Dialect;
 
-pub const VERSION: i64 = 1;
+/// Each takes the tables from the format before it to its own, starting from none. Nodes may run one at the same time,
+/// or die halfway, so every statement can be repeated, and the last sets the version.
+pub const MIGRATIONS: [fn(Dialect) -> Vec<String>; 1] = [to_format_1];
 
 pub fn script(dialect: Dialect, streams: &[StreamName]) -> String {
-    let mut script = format!("-- TMC's tables for {}, in format {VERSION}.\n", dialect.name());
+    let mut script = format!("-- TMC's tables for {}, in format {}.\n", dialect.name(), MIGRATIONS.len());
     let mut add = |statements: Vec<String>| script += &format!("\n{};\n", statements.join(";\n"));
-    add(for_cluster(dialect));
+    add(MIGRATIONS.iter().flat_map(|migration| migration(dialect)).collect());
     for tables in streams.iter().map(|name| Tables::of(dialect, name)) {
         add([for_stream(&tables), vec![view(&tables)]].concat());
     }
     script
 }
 
-/// The version comes last, so that it vouches for the rest.
-pub fn for_cluster(dialect: Dialect) -> Vec<String> {
-    let version = format!("INTO tmc_cluster (stream, version) VALUES (0, {VERSION})");
+fn to_format_1(dialect: Dialect) -> Vec<String> {
+    let version = "INTO tmc_cluster (stream, version) VALUES (0, 1)";
     vec![
         table(dialect, "tmc_streams", "stream_key INT!, app_name KEY, stream_name KEY", "stream, stream_key"),
         table(dialect, "tmc_epochs", "task INT!, epoch INT!, checkpointed INT!", "stream, task"),

@@ -3,37 +3,38 @@
 use super::fault::{ASK_FOR_TABLES, Fault, Outcome, unless_duplicate};
 use super::tables::Tables;
 use super::{SqlOptions, epochs, schema};
-use bytes::Bytes;
 use std::collections::HashMap;
 use std::time::Duration;
 use tmc_sql::{Database, Error, ErrorKind, Statement};
 
 const ATTEMPTS: u32 = 5;
 
-/// Returns the cluster's secret.
-pub async fn prepare_database(database: &Database, options: SqlOptions) -> Outcome<Bytes> {
+pub async fn prepare_database(database: &Database, options: SqlOptions) -> Outcome<()> {
     check_server(database, options).await?;
-    let read = || database.query("SELECT version, secret FROM tmc_cluster WHERE stream = 0");
-    let mut found = match read().await {
-        Err(error) if error.kind == ErrorKind::MissingTable => Vec::new(),
-        found => found.map_err(cannot_use_tables)?,
-    };
-    if found.is_empty() && options.create_tables {
-        create(database, schema::for_cluster(database.dialect())).await.map_err(cannot_use_tables)?;
-        found = read().await?;
+    let (version, known) = (stored_version(database).await?, schema::MIGRATIONS.len());
+    match schema::MIGRATIONS.get(version..) {
+        None => {
+            return Err(Fault::unusable(format!("the tables have format {version}, and this release reads {known}")));
+        }
+        Some([_, ..]) if !options.create_tables => {
+            return Err(Fault::unusable(format!("TMC's tables are missing or out of date; {ASK_FOR_TABLES}")));
+        }
+        Some(due) => {
+            let statements = due.iter().flat_map(|migration| migration(database.dialect())).collect();
+            create(database, statements).await.map_err(cannot_use_tables)?;
+        }
     }
-    let row = found.first().ok_or_else(|| Fault::unusable(format!("TMC's tables are missing; {ASK_FOR_TABLES}")))?;
-    let (version, known) = (row.int(0)?, schema::VERSION);
-    if version != known {
-        return Err(Fault::unusable(format!("the tables have format {version}, and this release reads {known}")));
+    let secret = [(); 2].map(|()| uuid::Uuid::new_v4().into_bytes()).concat();
+    let sql = "UPDATE tmc_cluster SET secret = ? WHERE stream = 0 AND secret IS NULL";
+    Ok(database.execute(Statement::new(sql).bind(secret)).await.map(drop)?)
+}
+
+/// Zero for an empty database.
+async fn stored_version(database: &Database) -> Outcome<usize> {
+    match database.query("SELECT version FROM tmc_cluster WHERE stream = 0").await {
+        Err(error) if error.kind == ErrorKind::MissingTable => Ok(0),
+        found => Ok(found.map_err(cannot_use_tables)?.first().map_or(Ok(0), |row| row.int(0))? as usize),
     }
-    if row.is_null(1) {
-        let secret = [(); 2].map(|()| uuid::Uuid::new_v4().into_bytes()).concat();
-        let sql = "UPDATE tmc_cluster SET secret = ? WHERE stream = 0 AND secret IS NULL";
-        database.execute(Statement::new(sql).bind(secret)).await?;
-        found = read().await?;
-    }
-    Ok(found.first().ok_or_else(|| Fault::failed("the row of `tmc_cluster` has gone"))?.bytes(1)?)
 }
 
 pub async fn check_server(database: &Database, options: SqlOptions) -> Outcome<()> {

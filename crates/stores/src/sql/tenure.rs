@@ -81,8 +81,8 @@ impl Held {
             }
             room.await;
         }
-        let last = self.overlay.lock().last_part();
-        let last = journal::append(&self.foreground, &self.tables, self.epoch, last, &encoded).await?;
+        let after = self.overlay.lock().position();
+        let last = journal::append(&self.foreground, &self.tables, self.epoch, after, &encoded).await?;
         let mut overlay = self.overlay.lock();
         let was_empty = overlay.oldest().is_none();
         overlay.apply(&encoded, last)?;

@@ -154,5 +154,26 @@ async fn a_journal_with_a_gap_is_refused() {
     obstacle.execute("DELETE FROM tmc_shop_orders_journal WHERE part = 1").await.unwrap();
     obstacle.commit().await.unwrap();
     let refusal = store.acquire(&name("shop", "orders")).await.err();
-    assert_eq!(refusal, Some(StoreError::Unusable("rows of tmc_shop_orders_journal are missing".into())));
+    assert!(
+        matches!(refusal, Some(StoreError::Unusable(why)) if why.contains("rows of tmc_shop_orders_journal are missing"))
+    );
+}
+
+/// The epoch stays as it was, as after a restore or the promotion of a replica that lagged.
+pub async fn an_owner_does_not_write_on_in_a_database_that_has_gone_back(mut source: Source) {
+    let (store, mut model) = (source.open().await, Model::default());
+    let tenure = acquire(&store).await;
+    tenure.write(model.put(1, Kept::new("kept")).take_batch()).await.unwrap();
+    source.settle().await;
+    tenure.write(model.put(2, Kept::new("lost")).take_batch()).await.unwrap();
+    source.settle().await;
+    source.database.execute("DELETE FROM tmc_shop_orders_transactions WHERE seq = 2").await.unwrap();
+    source.database.execute("UPDATE tmc_epochs SET checkpointed = 1 WHERE task = 1").await.unwrap();
+    let refusal = tenure.write(model.put(3, Kept::new("built on it")).take_batch()).await.unwrap_err();
+    assert!(refusal.to_string().contains("has lost writes"), "{refusal}");
+
+    let tenure = acquire(&store).await;
+    assert_eq!(load(&tenure, Key::Id("kept")).await, model.transactions[&1].loaded());
+    assert_eq!(load(&tenure, Key::Id("built on it")).await, tmc_engine::store::Loaded::Absent);
+    tenure.write(Model::default().put(2, Kept::new("afresh")).take_batch()).await.unwrap();
 }

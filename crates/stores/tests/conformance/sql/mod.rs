@@ -140,6 +140,7 @@ macro_rules! real_server_conforms {
             setup::nodes_may_start_together,
             setup::a_newer_format_is_refused,
             faults::a_frozen_owner_is_pushed_out,
+            faults::an_owner_does_not_write_on_in_a_database_that_has_gone_back,
             faults::writes_wait_for_a_checkpoint_that_is_held_up,
             driver::a_dropped_transaction_is_undone
         );
