@@ -64,12 +64,12 @@ async fn refuse_replica(transaction: &mut Transaction, dialect: Dialect, access:
     }
 }
 
-/// `delete` is given the `?`s of a list of ids, which must be its last parameters.
+/// `delete` is given the `?`s of a list of ids, which must be its last parameters. Returns how many rows went.
 ///
 /// MySQL scans a small table for such a list, whatever the hints, and then waits for every row that is still open.
 /// Only a delete by one id is sure to pass those.
-async fn delete_by_id(database: &Database, ids: Vec<Value>, delete: impl Fn(&str) -> Statement) -> Result<(), Error> {
-    let Some(first) = ids.first() else { return Ok(()) };
+async fn delete_by_id(database: &Database, ids: Vec<Value>, delete: impl Fn(&str) -> Statement) -> Result<u64, Error> {
+    let Some(first) = ids.first() else { return Ok(0) };
     let is_mysql = database.dialect() == Dialect::Mysql;
     if !is_mysql || ids.len() >= WORTH_A_LIST {
         // A few sizes, so that MySQL's prepared statements are used again.
@@ -77,11 +77,11 @@ async fn delete_by_id(database: &Database, ids: Vec<Value>, delete: impl Fn(&str
         list.resize(either(database.dialect(), ids.len(), ids.len().next_power_of_two()), first.clone());
         match database.execute(delete(&vec!["?"; list.len()].join(", ")).bind_all(list)).await {
             Err(error) if is_mysql && error.kind == ErrorKind::LockTimeout => {}
-            deleted => return deleted.map(drop),
+            deleted => return deleted,
         }
     }
     let each = Vec::from_iter(ids.into_iter().map(|id| delete("?").bind(id)));
-    database.begin().commit_after(&each).await.map(drop)
+    Ok(database.begin().commit_after(&each).await?.iter().map(|reply| reply.affected).sum())
 }
 
 fn refusal(why: impl Into<String>) -> Error {

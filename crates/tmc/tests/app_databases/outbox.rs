@@ -18,6 +18,8 @@ on!([postgres, mysql, mariadb]:
     an_id_that_can_repeat_is_refused,
 );
 on!([postgres, mysql]: kills_lose_duplicate_and_reorder_nothing);
+on!([postgres]: rows_that_delete_passes_over_raise_an_alert);
+on!([mysql, mariadb]: a_table_without_transactions_is_refused);
 on!([postgres]: a_column_that_cannot_give_order_is_refused, a_node_that_wakes_after_a_takeover_relays_nothing_twice);
 
 const COLUMNS: &str = "(id, aggregatetype, aggregateid, type, payload)";
@@ -203,6 +205,20 @@ async fn a_column_that_cannot_give_order_is_refused(shop: Shop) {
     let (_server, tmc) = relaying(&shop, "columns.order = 'version'").await;
     has_left(&shop, 0).await;
     assert_eq!(bodies_of(&arrived(&tmc).await, "a"), [1, 2, 3]);
+}
+
+async fn rows_that_delete_passes_over_raise_an_alert(shop: Shop) {
+    let (_server, tmc) = ordered_outbox(&shop).await;
+    shop.run("ALTER TABLE outbox ENABLE ROW LEVEL SECURITY").await;
+    shop.run("CREATE POLICY reading ON outbox FOR SELECT USING (true)").await;
+    shop.run(&insert([("t", "a", 0)])).await;
+    alert(&tmc, "outbox", "DELETE leaves rows").await;
+}
+
+async fn a_table_without_transactions_is_refused(shop: Shop) {
+    shop.run("CREATE TABLE outbox (id int PRIMARY KEY, payload text) ENGINE = MyISAM").await;
+    let (_server, tmc) = relaying(&shop, "topic = 't'\nordered = false").await;
+    alert(&tmc, "outbox", "the table is MyISAM").await;
 }
 
 async fn an_id_that_can_repeat_is_refused(shop: Shop) {

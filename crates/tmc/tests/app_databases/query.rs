@@ -32,6 +32,8 @@ async fn a_row_commits_at_once_and_its_absence_rolls_back_only_in_time(shop: Sho
     shop.run("INSERT INTO payments VALUES ('7')").await;
     prepare_all(&tmc, [keyed("paid", "7"), keyed("unpaid", "8' OR '1' = '1"), one("keyless")]).await;
     assert_eq!(tmc.reaches("paid", "committed").await["checks"], 1);
+    tmc.prepare(with(keyed("fenced", "7"), json!({"fence": "elsewhere"}))).await;
+    assert_eq!(hears(&tmc, "fenced", "names the fence").await, "prepared");
     let unpaid = tmc.reaches("unpaid", "rolled_back").await;
     assert!(time(&unpaid["decision"]["at"]).duration_since(time(&unpaid["prepared_at"])).as_secs() >= 2);
     assert_eq!(hears(&tmc, "keyless", "no business key").await, "prepared");

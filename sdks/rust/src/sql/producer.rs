@@ -137,7 +137,8 @@ impl<DB: Dialect> Shared<DB> {
         }
         let Ok(channel) = self.client.channel().await else { return Verdict::Unknown };
         let Ok(stored) = get(channel, self.producer.stream(), id).await else { return Verdict::Unknown };
-        match stored.decision {
+        // An operator's word says nothing about the database.
+        match stored.decision.filter(|decision| decision.decider != "operator") {
             Some(decision) if decision.outcome == "commit" => Verdict::Commit,
             Some(decision) if decision.decider == "check_back" => Verdict::Rollback,
             _ => fenced.unwrap_or(Verdict::Unknown),

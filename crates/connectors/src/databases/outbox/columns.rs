@@ -36,9 +36,23 @@ fn quoted(dialect: Dialect, name: &str) -> String {
     format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
 }
 
+/// A MyISAM table shows rows whose transaction is still open, and keeps them when it rolls back.
+async fn require_transactions(database: &Database, table: &str) -> Result<(), Error> {
+    let (schema, table) = table.split_once('.').unwrap_or(("", table));
+    let sql = "SELECT engine FROM information_schema.tables \
+        WHERE table_schema = COALESCE(NULLIF(?, ''), DATABASE()) AND table_name = ? AND engine <> 'InnoDB'";
+    match database.query(Statement::new(sql).bind(schema).bind(table)).await?.first() {
+        Some(row) => Err(refusal(format!("the table is {}, and only InnoDB undoes what rolls back", row.text(0)?))),
+        None => Ok(()),
+    }
+}
+
 impl Columns {
     pub async fn of(database: &Database, table: &str) -> Result<Columns, Error> {
         let dialect = database.dialect();
+        if dialect == Dialect::Mysql {
+            require_transactions(database, table).await?;
+        }
         let table = Vec::from_iter(table.split('.').map(|part| quoted(dialect, part))).join(".");
         let postgres = Statement::new(POSTGRES_COLUMNS).bind(&*table).bind(table.to_lowercase());
         let rows = database.query(either(dialect, postgres, format!("SHOW COLUMNS FROM {table}").into())).await?;

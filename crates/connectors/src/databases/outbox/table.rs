@@ -146,7 +146,16 @@ impl<'a> Table<'a> {
 
     pub async fn delete(&self, ids: Vec<Value>) -> Result<(), Error> {
         let delete = |list: &str| format!("DELETE FROM {} WHERE {} IN ({list})", self.name, self.id.quoted()).into();
-        delete_by_id(self.database, ids, delete).await
+        if delete_by_id(self.database, ids.clone(), delete).await? == ids.len() as u64 {
+            return Ok(());
+        }
+        // Either another relay was quicker, or the database passed over them in silence.
+        let find = format!("SELECT 1 FROM {} r WHERE {} = ?", self.name, self.id.of("r"));
+        let found = self.database.run(&Vec::from_iter(ids.into_iter().map(|id| Statement::new(&find).bind(id)))).await?;
+        if found.iter().any(|reply| !reply.rows.is_empty()) {
+            return Err(refusal("DELETE leaves rows that were relayed; look for a row-level policy, a rule or a trigger"));
+        }
+        Ok(())
     }
 }
 
