@@ -13,7 +13,7 @@ pub const FENCE: Schema = Schema {
     app text COLLATE "C" NOT NULL,
     stream text COLLATE "C" NOT NULL,
     id text COLLATE "C" NOT NULL,
-    outcome text NOT NULL,
+    outcome text NOT NULL CHECK (outcome IN ('commit', 'rollback')),
     created_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (app, stream, id)
 );
@@ -22,7 +22,7 @@ pub const FENCE: Schema = Schema {
     app VARBINARY(255) NOT NULL,
     stream VARBINARY(255) NOT NULL,
     id VARBINARY(255) NOT NULL,
-    outcome VARBINARY(8) NOT NULL,
+    outcome VARBINARY(8) NOT NULL CHECK (outcome IN ('commit', 'rollback')),
     created_at TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP,
     PRIMARY KEY (app, stream, id)
 ) ENGINE=InnoDB;

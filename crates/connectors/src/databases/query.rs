@@ -33,7 +33,9 @@ impl QueryChecker {
 
     async fn has_committed(&self, record: &Record) -> Result<bool, Error> {
         if let Some(fence) = &record.content.fence {
-            return Err(refusal(format!("it names the fence {fence:?}, which is not configured, so it waits for a producer that runs it")));
+            return Err(refusal(format!(
+                "it names the fence {fence:?}, which is not configured, so it waits for a producer that runs it"
+            )));
         }
         let key = record.content.business_key.as_deref().ok_or_else(|| refusal("it has no business key to ask by"))?;
         let mut transaction = self.database.begin_in(Mode::ReadOnly);

@@ -151,9 +151,12 @@ impl<'a> Table<'a> {
         }
         // Either another relay was quicker, or the database passed over them in silence.
         let find = format!("SELECT 1 FROM {} r WHERE {} = ?", self.name, self.id.of("r"));
-        let found = self.database.run(&Vec::from_iter(ids.into_iter().map(|id| Statement::new(&find).bind(id)))).await?;
+        let found =
+            self.database.run(&Vec::from_iter(ids.into_iter().map(|id| Statement::new(&find).bind(id)))).await?;
         if found.iter().any(|reply| !reply.rows.is_empty()) {
-            return Err(refusal("DELETE leaves rows that were relayed; look for a row-level policy, a rule or a trigger"));
+            return Err(refusal(
+                "DELETE leaves rows that were relayed; look for a row-level policy, a rule or a trigger",
+            ));
         }
         Ok(())
     }

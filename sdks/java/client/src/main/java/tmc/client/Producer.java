@@ -173,12 +173,18 @@ public final class Producer implements AutoCloseable {
     private SessionCall<String> prepareCall(Transaction transaction, boolean commit) {
         NewTransaction.Builder request = transaction.proto().toBuilder().setCommit(commit);
         if (request.getId().isEmpty()) {
-            request.setId(UUID.randomUUID().toString());
+            request.setId(request.hasFence() ? newFenceId() : UUID.randomUUID().toString());
         }
         if (origin != null) {
             request.setOrigin(origin);
         }
         return new SessionCall<>(call().setPrepare(request), request.getId(), request.getId(), timeout);
+    }
+
+    /** The time in milliseconds and 62 random bits. Short ids that ascend cost the fence table's index the least. */
+    private static String newFenceId() {
+        long random = UUID.randomUUID().getLeastSignificantBits();
+        return Long.toString(System.currentTimeMillis(), 32) + Long.toUnsignedString(random, 32);
     }
 
     private SessionCall<Void> decision(String id, Verdict verdict) {
