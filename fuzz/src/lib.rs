@@ -1,5 +1,9 @@
 //! What each fuzz target does with its input. `scripts/fuzz` drives them by coverage, and the tests by seed.
 
+mod dubbo;
+
+pub use dubbo::dubbo;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -113,6 +117,7 @@ mod tests {
         shake(super::stored_value, include_bytes!("../seeds/stored_value/rolled-back"), 5000);
         shake(super::filter, include_bytes!("../seeds/filter/expression"), 5000);
         shake(super::stomp, include_bytes!("../seeds/stomp/error"), 5000);
+        shake(super::dubbo, include_bytes!("../seeds/dubbo/call"), 20_000);
         shake(super::config, include_bytes!("../seeds/config/tmc.toml"), 1000);
     }
 }
