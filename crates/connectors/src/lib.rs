@@ -8,9 +8,9 @@ mod input;
 pub mod settings;
 mod tls;
 
-pub use checkers::HttpChecker;
+pub use checkers::{DubboChecker, HttpChecker, Providers};
 pub use databases::{
     AppDatabase, FenceChecker, FenceCleaner, OutboxColumns, OutboxRelay, OutboxSettings, QueryChecker,
 };
-pub use destinations::{Connection, stomp};
+pub use destinations::{Connection, Place, stomp};
 pub use settings::*;

@@ -171,6 +171,11 @@ impl Engine {
         self.sources.iter().map(|(source, _)| source.view()).collect()
     }
 
+    /// Has the lease logic read each shared data source's roster now, and not at its next beat. It decides as ever.
+    pub fn read_rosters_now(&self) {
+        self.sources.iter().for_each(|(source, _)| source.ring());
+    }
+
     /// Answers another node for as long as it stays connected.
     pub async fn host(&self, connection: impl Connection) {
         if let Err(error) = cluster::host(connection, &self.sources).await {

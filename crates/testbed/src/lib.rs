@@ -15,6 +15,7 @@ mod proxy;
 mod rabbitmq;
 mod server;
 mod service;
+mod zookeeper;
 
 pub use activemq::ActiveMq;
 pub use endpoint::{Endpoint, Reaction};
@@ -28,6 +29,7 @@ pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;
 pub use server::{Http, Reply, Server};
 pub use service::Service;
+pub use zookeeper::ZooKeeper;
 
 use std::time::{Duration, Instant};
 

@@ -83,11 +83,17 @@ impl Service {
 
 /// Whether a server answers this greeting. An open port alone says too little.
 pub(crate) fn answers(port: u16, greeting: &[u8]) -> bool {
-    let exchange = || {
+    answers_with(port, greeting).is_some()
+}
+
+/// The first byte of the answer.
+pub(crate) fn answers_with(port: u16, greeting: &[u8]) -> Option<u8> {
+    let mut first = [0];
+    let mut exchange = || {
         let mut socket = TcpStream::connect(("127.0.0.1", port))?;
         socket.set_read_timeout(Some(Duration::from_secs(1)))?;
         socket.write_all(greeting)?;
-        socket.read_exact(&mut [0])
+        socket.read_exact(&mut first)
     };
-    exchange().is_ok()
+    exchange().ok().map(|()| first[0])
 }

@@ -6,6 +6,7 @@ pub mod cli;
 pub mod config;
 mod data_source_commands;
 pub mod demo;
+mod dubbo;
 mod grpc;
 mod http;
 pub mod schema_commands;

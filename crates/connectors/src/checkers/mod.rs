@@ -1,3 +1,5 @@
+mod dubbo;
 mod http;
 
+pub use dubbo::{DubboChecker, Providers};
 pub use http::HttpChecker;

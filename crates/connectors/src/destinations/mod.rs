@@ -22,6 +22,14 @@ enum Kind {
     Webhook(Arc<webhook::Webhook>),
 }
 
+/// What a route's target can be, to a caller that names the target and not the topic.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    KafkaTopic,
+    Exchange,
+    Queue,
+}
+
 impl Connection {
     /// Validates the settings, and contacts nothing.
     pub fn new(settings: DestinationSettings) -> Result<Connection, String> {
@@ -40,6 +48,14 @@ impl Connection {
             Kind::RabbitMq(rabbitmq) => rabbitmq.route(&settings),
             Kind::ActiveMq(activemq) => activemq.route(&settings),
             Kind::Webhook(webhook) => webhook.route(&settings),
+        }
+    }
+
+    pub fn places(&self, settings: &RouteSettings) -> Vec<(Place, String)> {
+        match &self.0 {
+            Kind::Kafka(_) => vec![(Place::KafkaTopic, settings.target_or_topic().into())],
+            Kind::RabbitMq(_) => rabbitmq::places(settings.target_or_topic()),
+            Kind::ActiveMq(_) | Kind::Webhook(_) => Vec::new(),
         }
     }
 }

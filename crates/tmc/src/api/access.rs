@@ -39,7 +39,12 @@ impl Keys {
         let (_, key) = bearer.ok_or_else(|| {
             refusal("this call needs a key: the header `Authorization: Bearer KEY`, or `--key` for `tmc`")
         })?;
-        self.0.get(&<[u8; 32]>::from(Sha256::digest(key.trim()))).ok_or_else(|| refusal("the key is not known"))
+        self.holder_of(key)
+    }
+
+    fn holder_of(&self, key: &str) -> Result<&Holder, Error> {
+        let unknown = || Error::new(Code::Unauthenticated, "the key is not known");
+        self.0.get(&<[u8; 32]>::from(Sha256::digest(key.trim()))).ok_or_else(unknown)
     }
 }
 
@@ -62,7 +67,18 @@ impl Caller {
             Some(api.keys.holder(headers)?.clone())
         };
         let named = headers.get(APP_METADATA).map(|name| String::from_utf8_lossy(name.as_bytes()));
-        let picked = match (&holder, named.as_deref()) {
+        Caller::picking(api, holder, named.as_deref())
+    }
+
+    /// For Dubbo, whose calls carry the key as an attachment and name the application themselves.
+    pub fn admit_by_attachment(api: &Arc<Api>, key: Option<&str>, app: Option<&str>) -> Result<Caller, Error> {
+        let missing = || Error::new(Code::Unauthenticated, "this call needs a key, as the attachment `token`");
+        let holder = if api.has_keys() { Some(api.keys.holder_of(key.ok_or_else(missing)?)?.clone()) } else { None };
+        Caller::picking(api, holder, app.filter(|app| !app.is_empty()))
+    }
+
+    fn picking(api: &Arc<Api>, holder: Option<Holder>, named: Option<&str>) -> Result<Caller, Error> {
+        let picked = match (&holder, named) {
             (Some(Holder::App(own)), Some(name)) if name != &**own => {
                 return Err(Error::new(Code::Forbidden, format!("this key reaches only the application {own:?}")));
             }
@@ -116,7 +132,7 @@ impl Caller {
     }
 
     /// Who takes an operator's action. An operator's own name stays on record, whatever `by` says.
-    pub(super) fn actor(&self, by: Option<String>, reason: Option<String>) -> Result<Actor, Error> {
+    pub fn actor(&self, by: Option<String>, reason: Option<String>) -> Result<Actor, Error> {
         by.as_deref().map_or(Ok(()), |by| tmc_lifecycle::limits::name("by", by))?;
         let name = match (by, &self.holder) {
             (Some(by), Some(Holder::Operator(own))) if by != **own => format!("{by} (with the key of {own})"),

@@ -44,6 +44,10 @@ impl Api {
         Api { engine, stores, address, stopping: CancellationToken::new(), keys, apps, usual_app, transaction_bytes }
     }
 
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
     /// Leaves room for base64 and escapes.
     pub fn max_json_bytes(&self) -> usize {
         2 * self.transaction_bytes

@@ -80,6 +80,9 @@ fn webhook(table: &Table) -> WebhookSettings {
 
 /// `None` if `check` names no endpoint, which leaves check-backs to connected producers.
 pub fn checker(check: &Table) -> Option<Arc<dyn Checker>> {
+    if check.get("dubbo").is_some() {
+        return super::dubbo::checker(check);
+    }
     let settings = check.whole.flawless(|| HttpCheckSettings {
         url: check.read("url", Value::secret).unwrap_or_default(),
         timeout: check.read("timeout", Value::positive_duration),

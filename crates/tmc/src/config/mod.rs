@@ -4,10 +4,12 @@ mod apps;
 mod data_sources;
 mod databases;
 mod destinations;
+mod dubbo;
 mod reader;
 mod routes;
 
 pub(crate) use data_sources::EMBEDDED;
+pub(crate) use dubbo::DubboConfig;
 
 use crate::api::Keys;
 use anyhow::{Context, bail};
@@ -27,6 +29,8 @@ pub struct Config {
     pub(crate) keys: Keys,
     pub(crate) data_sources: BTreeMap<String, Arc<SqlStore>>,
     pub(crate) streams: Vec<StreamConfig>,
+    pub(crate) dubbo: Option<DubboConfig>,
+    pub(crate) coordinator: Option<tmc_zookeeper::Address>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +48,7 @@ pub(crate) struct StreamConfig {
     pub data_source: String,
     policy: Policy,
     destinations: BTreeMap<String, Arc<dyn Destination>>,
+    targets: crate::dubbo::Targets,
     checker: Option<Arc<dyn Checker>>,
     fences: BTreeMap<String, Arc<dyn Checker>>,
     chores: Vec<Arc<dyn Chore>>,
@@ -51,7 +56,7 @@ pub(crate) struct StreamConfig {
 
 impl StreamConfig {
     pub fn stored_in(self, stores: &BTreeMap<String, Arc<dyn Store>>) -> StreamSpec {
-        let StreamConfig { name, data_source, policy, destinations, checker, fences, chores } = self;
+        let StreamConfig { name, data_source, policy, destinations, checker, fences, chores, targets: _ } = self;
         let store = stores[&data_source].clone();
         StreamSpec { store, name, data_source, policy, destinations, checker, fences, chores }
     }
@@ -60,8 +65,15 @@ impl StreamConfig {
 impl Default for Config {
     fn default() -> Config {
         let limits = Limits::read(None);
-        let (keys, data_sources) = Default::default();
-        Config { streams: vec![apps::default_stream("default", &limits)], limits, keys, data_sources }
+        let (keys, data_sources, dubbo, coordinator) = Default::default();
+        Config {
+            streams: vec![apps::default_stream("default", &limits)],
+            limits,
+            keys,
+            data_sources,
+            dubbo,
+            coordinator,
+        }
     }
 }
 
@@ -105,7 +117,8 @@ impl Config {
         let (limits, destinations) = (Limits::read(root.read("limits", Value::table)), destinations::read(&root));
         let (streams, keys) = apps::read(&root, &limits, &destinations, &data_sources);
         let data_sources = data_sources.into_iter().filter_map(|(name, store)| Some((name, store?))).collect();
-        Config { limits, keys, data_sources, streams }
+        let (dubbo, coordinator) = (dubbo::front_end(&root, &streams), dubbo::coordinator(&root));
+        Config { limits, keys, data_sources, streams, dubbo, coordinator }
     }
 }
 

@@ -3,6 +3,8 @@
 use super::activity::Activity;
 use super::front::Front;
 use crate::config::Limits;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
@@ -48,31 +50,47 @@ struct Connection {
     task: AbortHandle,
 }
 
+/// Resolves when a connection should finish its requests and close.
+pub type Close = oneshot::Receiver<Infallible>;
+
 pub struct Listener {
-    front: Arc<Front>,
-    protocols: Arc<Builder<TokioExecutor>>,
+    serve: Box<dyn Fn(TcpStream, Arc<Activity>, Close) -> BoxFuture<'static, ()> + Send>,
     limits: Limits,
     connections: HashMap<Id, Connection>,
     tasks: JoinSet<()>,
     warned_at: Option<Instant>,
 }
 
+pub fn protocols() -> Builder<TokioExecutor> {
+    let mut protocols = Builder::new(TokioExecutor::new());
+    protocols.http1().header_read_timeout(None).max_buf_size(HEAD_BYTES);
+    protocols
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(10))
+        // A session that is held back fills its own window, and leaves the rest to the connection's other streams.
+        .initial_stream_window_size(4 << 20)
+        .initial_connection_window_size(16 << 20)
+        .max_frame_size(256 << 10)
+        .max_concurrent_streams(4096);
+    protocols
+}
+
 impl Listener {
     pub fn new(front: Front, limits: Limits) -> Listener {
-        let mut protocols = Builder::new(TokioExecutor::new());
-        protocols.http1().header_read_timeout(None).max_buf_size(HEAD_BYTES);
-        protocols
-            .http2()
-            .timer(TokioTimer::new())
-            .keep_alive_interval(Duration::from_secs(5))
-            .keep_alive_timeout(Duration::from_secs(10))
-            // A session that is held back fills its own window, and leaves the rest to the connection's other streams.
-            .initial_stream_window_size(4 << 20)
-            .initial_connection_window_size(16 << 20)
-            .max_frame_size(256 << 10)
-            .max_concurrent_streams(4096);
-        let (front, protocols) = (Arc::new(front), Arc::new(protocols));
-        Listener { front, protocols, limits, connections: HashMap::new(), tasks: JoinSet::new(), warned_at: None }
+        let (front, protocols) = (Arc::new(front), Arc::new(protocols()));
+        Listener::serving(limits, move |stream, activity, close| {
+            serve(stream, protocols.clone(), front.clone(), activity, close)
+        })
+    }
+
+    pub fn serving<F: Future<Output = ()> + Send + 'static>(
+        limits: Limits,
+        serve: impl Fn(TcpStream, Arc<Activity>, Close) -> F + Send + 'static,
+    ) -> Listener {
+        let serve = Box::new(move |stream, activity, close| serve(stream, activity, close).boxed());
+        Listener { serve, limits, connections: HashMap::new(), tasks: JoinSet::new(), warned_at: None }
     }
 
     /// Returns when `stopping` is cancelled and every connection has closed.
@@ -117,7 +135,7 @@ impl Listener {
             }
         }
         let (activity, (keep_open, close)) = (Activity::new(), oneshot::channel());
-        let task = self.tasks.spawn(serve(stream, self.protocols.clone(), self.front.clone(), activity.clone(), close));
+        let task = self.tasks.spawn((self.serve)(stream, activity.clone(), close));
         self.connections.insert(task.id(), Connection { activity, keep_open: Some(keep_open), task });
     }
 
@@ -146,7 +164,7 @@ async fn serve(
     protocols: Arc<Builder<TokioExecutor>>,
     front: Arc<Front>,
     activity: Arc<Activity>,
-    close: oneshot::Receiver<Infallible>,
+    close: Close,
 ) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(move |request| front.clone().answer(request, activity.begin_request()));

@@ -2,11 +2,14 @@
 
 mod activity;
 mod body;
+mod coordinator;
+mod dubbo;
 mod front;
 mod listener;
 mod peers;
 mod stores;
 
+pub(crate) use peers::address as host_and_port;
 pub(crate) use stores::Stores;
 
 use crate::api::Api;
@@ -50,7 +53,8 @@ pub struct ServeArgs {
 /// Runs until SIGTERM or SIGINT.
 pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let filter = EnvFilter::try_from_env("TMC_LOG").unwrap_or_else(|_| EnvFilter::new("warn,tmc=info,lapin=off"));
+    let filter = EnvFilter::try_from_env("TMC_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,tmc=info,lapin=off,zookeeper_client=off"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
 
@@ -61,6 +65,7 @@ pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     if server.api.stores.embedded.is_some() {
         lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));
     }
+    lines.extend(server.dubbo.as_ref().map(|dubbo| format!("Dubbo port: {}", dubbo.address)));
     // A closed stdout is no reason to stop serving.
     let _ = writeln!(std::io::stdout(), "{}\nlistening on: {}\nTMC is ready", lines.join("\n"), server.address());
     tokio::select! {
@@ -77,6 +82,8 @@ pub struct Server {
     api: Arc<Api>,
     address: SocketAddr,
     listening: AbortOnDropHandle<()>,
+    dubbo: Option<dubbo::Dubbo>,
+    coordinator: Option<coordinator::Coordinator>,
 }
 
 impl Server {
@@ -103,11 +110,20 @@ impl Server {
         let limits = crate::config::Limits { max_connections, ..config.limits };
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
-        let server = Server { api, address, listening };
-        // After listening, since the other nodes call back.
-        if let Err(error) = server.api.engine.settle().await {
+        let mut server = Server { api, address, listening, dubbo: None, coordinator: None };
+        let starting = async {
+            // After listening, since the other nodes call back.
+            server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
+            server.coordinator = config.coordinator.map(|at| coordinator::Coordinator::start(at, server.api.clone()));
+            if let Some(dubbo) = config.dubbo {
+                let node = (address, args.advertise.as_deref());
+                server.dubbo = Some(dubbo::Dubbo::start(dubbo, &server.api, limits, node).await?);
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = starting.await {
             server.stop().await;
-            bail!(error.detail);
+            return Err(error);
         }
         Ok(server)
     }
@@ -119,13 +135,20 @@ impl Server {
     /// Hands its streams to other nodes, takes no more calls, answers those that it has, ends sessions and long polls,
     /// and closes the store.
     pub async fn stop(mut self) {
+        if let Some(dubbo) = &mut self.dubbo {
+            dubbo.leave().await;
+        }
         self.api.engine.hand_over().await;
+        if let Some(coordinator) = self.coordinator.take() {
+            coordinator.leave().await;
+        }
         self.api.stopping.cancel();
         self.api.engine.stop().await;
         if let Some(store) = &self.api.stores.embedded {
             store.close().await;
         }
-        let _ = tokio::time::timeout(LAST_REPLIES, &mut self.listening).await;
+        let ports = self.dubbo.iter_mut().map(|dubbo| &mut dubbo.listening).chain([&mut self.listening]);
+        let _ = tokio::time::timeout(LAST_REPLIES, futures_util::future::join_all(ports)).await;
     }
 }
 

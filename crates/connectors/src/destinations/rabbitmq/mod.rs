@@ -8,7 +8,7 @@ use super::labels::{content_type, label_bytes};
 use super::pipeline::Pipeline;
 use super::route::{Carrier, max_message_bytes_or, route};
 use crate::input::timeout_or;
-use crate::{BrokerSettings, RouteSettings};
+use crate::{BrokerSettings, Place, RouteSettings};
 use broker::Broker;
 use channel::Publisher;
 use std::sync::Arc;
@@ -45,13 +45,7 @@ impl RabbitMq {
     }
 
     pub fn route(&self, settings: &RouteSettings) -> Result<Arc<dyn Destination>, String> {
-        let target = settings.target_or_topic();
-        let (kind, name) = match target.split_once(':') {
-            Some((prefix, name)) if prefix.eq_ignore_ascii_case("exchange") => (Some(Kind::Exchange), name),
-            Some((prefix, name)) if prefix.eq_ignore_ascii_case("queue") => (Some(Kind::Queue), name),
-            // The default exchange has no name, and cannot be asked for.
-            _ => (target.is_empty().then_some(Kind::Exchange), target),
-        };
+        let (kind, name) = parse_target(settings.target_or_topic());
         if kind == Some(Kind::Queue) && name.is_empty() {
             return Err("`target` names no queue".into());
         }
@@ -59,6 +53,20 @@ impl RabbitMq {
         let address = Address { broker: self.broker.clone(), name: name.into(), kind };
         route(Pipeline::<Publisher>::new(address, timeout_or(10, settings.timeout)?), settings, self.max_message_bytes)
     }
+}
+
+fn parse_target(target: &str) -> (Option<Kind>, &str) {
+    match target.split_once(':') {
+        Some((prefix, name)) if prefix.eq_ignore_ascii_case("exchange") => (Some(Kind::Exchange), name),
+        Some((prefix, name)) if prefix.eq_ignore_ascii_case("queue") => (Some(Kind::Queue), name),
+        // The default exchange has no name, and cannot be asked for.
+        _ => (target.is_empty().then_some(Kind::Exchange), target),
+    }
+}
+
+pub fn places(target: &str) -> Vec<(Place, String)> {
+    let ((kind, name), all) = (parse_target(target), [(Kind::Exchange, Place::Exchange), (Kind::Queue, Place::Queue)]);
+    all.into_iter().filter(|it| kind.is_none_or(|kind| kind == it.0)).map(|(_, place)| (place, name.into())).collect()
 }
 
 fn short_string(what: &str, text: &str) -> Result<(), String> {
