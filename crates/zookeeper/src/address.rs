@@ -46,6 +46,11 @@ impl Address {
         let login = login.map(|login| percent_decode_str(login).decode_utf8_lossy().into());
         Ok(Address { servers: servers.join(","), login, root: root.into(), session })
     }
+
+    pub fn is_on_loopback(&self) -> bool {
+        let is_loopback = |server: &str| server.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback());
+        self.servers.split(',').all(|server| server.starts_with("localhost:") || is_loopback(server))
+    }
 }
 
 fn server(text: &str) -> Option<String> {
@@ -63,6 +68,8 @@ mod tests {
         let Address { servers, login, root, session } = Address::parse(text, "dubbo").unwrap();
         assert_eq!((&*servers, login.as_deref(), &*root), ("a:2181,b:1,[::1]:2", Some("me:p@ss"), "x/y"));
         assert_eq!(session, Duration::from_secs(4));
+        let is_local = |servers| Address::parse(&format!("{SCHEME}{servers}"), "dubbo").unwrap().is_on_loopback();
+        assert_eq!(["127.0.0.1,localhost,[::1]", "127.0.0.1,zk1"].map(is_local), [true, false]);
         for wrong in ["", "me:hush", "me:hush@", "a/hush", "a?hush=1", "a?group=/", "a?session=5", "a,,b"] {
             let why = Address::parse(&format!("{SCHEME}{wrong}"), "dubbo").map(drop).unwrap_err();
             assert!(!why.contains("hush"), "{why}");

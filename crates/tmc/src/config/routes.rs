@@ -82,7 +82,7 @@ impl Routes<'_> {
         if let Some(queue) = &queue {
             self.check_queue_route(table, (&topic, queue), confirm);
         } else if let Some(Some(connection)) = self.destinations.get(&destination) {
-            self.stream.targets.add(&topic, connection.places(&settings));
+            self.stream.targets.add(&topic, connection.places(&settings), &filter);
             let built = table.get("target").unwrap_or(here).accept(connection.route(settings));
             self.stream.destinations.extend(built.map(|built| (name.clone(), built)));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use tmc_connectors::Place;
 use tmc_dubbo::hessian::Value;
-use tmc_lifecycle::{Code, Error, limits};
+use tmc_lifecycle::{Code, Error, Message, limits};
 use tmc_proto as pb;
 
 const OF_TRANSACTION: [&str; 4] = ["application", "stream", "businessKey", "orderKey"];
@@ -110,13 +110,15 @@ impl<'a> Form<'a> {
 
     pub fn message(&self, targets: Option<&Targets>) -> Result<pb::Message, Error> {
         let routing_key = self.text("routingKey")?;
+        let labels =
+            Message { tag: self.owned("tag")?, headers: self.headers()?.into_iter().collect(), ..Message::default() };
         let topic = match (self.text("topic")?, self.text("exchange")?) {
-            (Some(topic), _) => topic_for(targets, &[(Place::KafkaTopic, topic)])?,
+            (Some(topic), _) => topic_for(targets, &[(Place::KafkaTopic, topic)], &labels)?,
             // The default exchange leads to the queue that the routing key names.
             (_, Some("")) => {
-                topic_for(targets, &[(Place::Queue, routing_key.unwrap_or_default()), (Place::Exchange, "")])?
+                topic_for(targets, &[(Place::Queue, routing_key.unwrap_or_default()), (Place::Exchange, "")], &labels)?
             }
-            (_, Some(exchange)) => topic_for(targets, &[(Place::Exchange, exchange)])?,
+            (_, Some(exchange)) => topic_for(targets, &[(Place::Exchange, exchange)], &labels)?,
             (None, None) => return invalid("message", "names neither a `topic` nor an `exchange`"),
         };
         let body = match self.0.field("payload") {
@@ -130,9 +132,9 @@ impl<'a> Form<'a> {
             body,
             key: self.owned("key")?,
             routing_key: routing_key.map(String::from),
-            tag: self.owned("tag")?,
+            tag: labels.tag,
             content_type: self.owned("contentType")?,
-            headers: self.headers()?.into_iter().collect(),
+            headers: labels.headers.into_iter().collect(),
             delay: self.count("delayMillis")?.filter(|&millis| millis > 0).map(|millis| format!("{millis}ms")),
             deliver_at: None,
         })

@@ -132,7 +132,15 @@ async fn what_the_shops_record_arrives_through_kills_and_restarts() {
         }
     }
     let consumers = children(&visitor, &PROVIDERS.replace("providers", "consumers")).await;
-    assert!(!consumers.is_empty() && !consumers.concat().contains("key-"), "{consumers:?}");
+    assert!(!consumers.is_empty());
+    let mut paths = vec!["/".to_owned()];
+    while let Some(path) = paths.pop() {
+        let data = visitor.get_data(&path).await.map(|(data, _)| data).unwrap_or_default();
+        assert!(!format!("{path} {}", String::from_utf8_lossy(&data)).contains("key-"), "{path} gives a key away");
+        paths.extend(
+            children(&visitor, &path).await.iter().map(|child| format!("{}/{child}", path.trim_end_matches('/'))),
+        );
+    }
 
     let (done, closing) = (shops.map(|_| Arc::new(AtomicUsize::new(0))), CancellationToken::new());
     let start = |(shop, java): (usize, _)| tokio::spawn(trade(shop, java, done[shop].clone(), closing.clone()));

@@ -73,6 +73,11 @@ impl Dubbo {
         let public = match (&config.advertise, advertised.and_then(|it| it.rsplit_once(':'))) {
             (Some(given), _) => given.clone(),
             (None, Some((host, _))) if is_as_node => format!("{host}:{}", address.port()),
+            _ if address.ip().is_loopback() && config.registry.as_ref().is_some_and(|it| !it.is_on_loopback()) => {
+                bail!(
+                    "other machines would find {address} in the registry and call themselves: set `dubbo.listen` or `dubbo.advertise`"
+                )
+            }
             _ => peers::address_of(address)?,
         };
         let registration = Registration::start(&config, &public);
