@@ -33,6 +33,10 @@ pub enum Call {
         message: MessageId,
         route: Option<String>,
     },
+    Hear {
+        id: String,
+        word: tmc_lifecycle::rocketmq::Word,
+    },
 }
 
 /// Narrows an operator's action to one message, or one route or group.
@@ -126,7 +130,7 @@ impl Stream {
                     limits::name("id", id).and(by.as_deref().map_or(Ok(()), Actor::validate))
                 }
                 Call::Operate { actor, .. } => actor.validate(),
-                Call::Acknowledge { .. } => Ok(()),
+                Call::Acknowledge { .. } | Call::Hear { .. } => Ok(()),
             };
             if let Err(error) = admitted {
                 *slot = Err(error);

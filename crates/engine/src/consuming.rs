@@ -22,11 +22,21 @@ pub struct Receive {
     pub visibility: Duration,
     /// Becomes a new group's filter, and must equal an existing group's.
     pub filter: Option<Filter>,
+    /// Names a consumer that is served only while no other holds any of the group's messages.
+    pub in_turn: Option<u64>,
 }
 
 impl Receive {
     pub fn new(topic: String, group: String) -> Receive {
-        Receive { topic, group, max: 10, wait: Duration::ZERO, visibility: Duration::from_secs(30), filter: None }
+        Receive {
+            topic,
+            group,
+            max: 10,
+            wait: Duration::ZERO,
+            visibility: Duration::from_secs(30),
+            filter: None,
+            in_turn: None,
+        }
     }
 
     fn validate(&self) -> Result<(), Error> {
@@ -77,6 +87,16 @@ pub enum Settlement {
     },
     /// The consumer never started on the message. It returns at once and no attempt is spent.
     Release,
+    /// The consumer's own filter does not take the message.
+    Skip,
+    /// The message is dead at once.
+    GiveUp {
+        reason: String,
+    },
+    /// The consumer keeps the message, for this long from now.
+    Renew {
+        visibility: Duration,
+    },
 }
 
 impl Stream {
@@ -92,7 +112,8 @@ impl Stream {
 
     pub(crate) async fn receive_here(&self, receive: Receive, until: Time) -> Result<Leases, Error> {
         let (reply, answer) = oneshot::channel();
-        let waiter = Waiter { max: receive.max, visibility: receive.visibility, until, reply };
+        let waiter =
+            Waiter { max: receive.max, visibility: receive.visibility, in_turn: receive.in_turn, until, reply };
         self.request(Work::Receive(Box::new(receive), waiter), 0, answer).await?.map(Leases)
     }
 

@@ -3,6 +3,7 @@
 //! [`Engine`] starts one task for each stream, and front ends call it through a [`Stream`]. What the engine needs from
 //! outside is declared here as [`Store`], [`Destination`], [`Checker`] and [`Clock`].
 
+mod aliases;
 mod calls;
 mod checker;
 mod chore;
@@ -26,6 +27,7 @@ mod salvage;
 mod state;
 pub mod store;
 mod stream;
+mod subscribing;
 mod verdicts;
 mod watched;
 
@@ -35,7 +37,7 @@ pub use chore::{Chore, Trouble};
 pub use clock::{Clock, SystemClock};
 pub use cluster::{
     Census, Connection, Member, Membership, Network, Node, NodeId, NodeState, NodeView, Roster, SourceView,
-    Unreachable, node_with,
+    Switchboard, Unreachable, node_with,
 };
 pub use codec::decode_transaction;
 pub use consuming::{Receive, Received, Settlement};

@@ -11,6 +11,8 @@ pub enum List {
     State(State),
     /// Open conflicts, by time of prepare.
     Conflicts,
+    /// By the hash of each of a transaction's aliases.
+    Aliases,
     /// Undecided transactions, by when their check is due.
     Checks,
     /// Finished transactions that a group is still rereading, by when they finished.
@@ -43,6 +45,7 @@ impl List {
         let (kind, detail) = match self {
             List::State(state) => (0, state as u64),
             List::Conflicts => (1, 0),
+            List::Aliases => (1, 1),
             List::Checks => (2, 0),
             List::Rereads => (3, 0),
             List::Due(lane) => (4, lane.0.into()),
@@ -58,7 +61,8 @@ impl List {
         let detail = mark.list >> KIND_BITS;
         match mark.list & ((1 << KIND_BITS) - 1) {
             0 => List::State(State::ALL[detail as usize]),
-            1 => List::Conflicts,
+            1 if detail == 0 => List::Conflicts,
+            1 => List::Aliases,
             2 => List::Checks,
             3 => List::Rereads,
             4 => List::Due(LaneId(detail as u32)),
@@ -142,5 +146,6 @@ pub fn collect(transaction: &Transaction, marks: &mut Vec<Mark>) {
         }
         marks.extend(key.filter(|_| delivery.holds_key()).map(|key| Line { key, lane: Some(lane) }.mark(seq, item)));
     }
+    crate::aliases::collect(record, marks);
     marks[start..].sort_unstable();
 }

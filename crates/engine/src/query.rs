@@ -176,7 +176,10 @@ impl Stream {
         let narrowed_to_dead = query.state == Some(State::Dead) && query.topic.is_some();
         query.state.is_none_or(|state| state == status.state() || (state == State::Dead && lane.is_some()))
             && query.conflict.is_none_or(|open| open == status.has_open_conflict())
-            && query.business_key.as_ref().is_none_or(|key| Some(key) == content.business_key.as_ref())
+            && query
+                .business_key
+                .as_ref()
+                .is_none_or(|key| Some(key) == content.business_key.as_ref() || content.aliases().any(|it| it == key))
             && query.topic.as_ref().is_none_or(|topic| content.messages.iter().any(|message| message.topic == *topic))
             && query.since.is_none_or(|since| record.prepared_at >= since)
             && query.until.is_none_or(|until| record.prepared_at < until)
@@ -239,7 +242,12 @@ impl Source {
                     (Some((_, seq)), Direction::Descending) => all.start..seq,
                 };
                 let search = Search { business_key: query.business_key.as_deref(), seqs, direction, limit };
-                Ok(tenure.search(search).await.map_err(read_failed)?.into_iter().map(|seq| (0, seq)).collect())
+                Ok(crate::aliases::search(tenure, search)
+                    .await
+                    .map_err(read_failed)?
+                    .into_iter()
+                    .map(|seq| (0, seq))
+                    .collect())
             }
             Source::List(list) => {
                 let times = query.since.unwrap_or(Time::ZERO).0..=query.until.unwrap_or(Time::MAX).0;

@@ -35,6 +35,7 @@ pub(crate) struct Shared {
     pub checkers: Mutex<Vec<Arc<dyn Checker>>>,
     /// Those among the checkers that are connected to this node.
     pub producers: Watched<Vec<Arc<dyn Checker>>>,
+    pub switchboard: std::sync::OnceLock<crate::Switchboard>,
     /// For a stream on a shared store.
     pub seat: Option<Seat>,
     pub fences: BTreeMap<String, Arc<dyn Checker>>,
@@ -78,6 +79,7 @@ impl Stream {
             random: Mutex::new(random),
             mailbox,
             producers: Watched::default(),
+            switchboard: Default::default(),
             checkers: Mutex::new(spec.checker.into_iter().collect()),
             fences: spec.fences,
             chores: spec.chores,

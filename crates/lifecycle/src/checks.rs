@@ -3,7 +3,7 @@
 use crate::policy::doubled;
 use crate::timeline::shortened;
 use crate::{Applied, Decider, Happening, Outcome, Rules, State, Status, Time, Transaction, Verdict};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 const SHORTEST_GAP: Duration = Duration::from_millis(50);
@@ -18,6 +18,8 @@ pub struct Answer {
     pub fenced: bool,
     /// The checker looked for each transaction's business key, and not for its id.
     pub by_key: bool,
+    /// Why it has no verdict on some, by id.
+    pub causes: HashMap<String, String>,
 }
 
 impl Answer {
@@ -31,7 +33,9 @@ impl Answer {
             (true, false) if self.by_key => Verdict::Unknown("the checker said commit only by business key".into()),
             (true, false) => Verdict::Decided { outcome: Outcome::Commit, fenced: self.fenced },
             (false, true) => Verdict::Decided { outcome: Outcome::Rollback, fenced: self.fenced },
-            (false, false) => Verdict::Unknown("the checker gave no verdict".into()),
+            (false, false) => {
+                Verdict::Unknown(self.causes.get(id).map_or("the checker gave no verdict", |it| it).into())
+            }
             (true, true) => Verdict::Unknown("the checker said both commit and rollback".into()),
         }
     }

@@ -46,6 +46,10 @@ pub enum Attempt {
     Unavailable { error: String },
     /// It could be either. `route_worked_at` is when the latest message that the route confirmed was sent.
     Unclear { error: String, route_worked_at: Time },
+    /// A consumer of the queue wants no further attempt.
+    GivenUp { error: String },
+    /// A consumer's own filter passed over it.
+    Skipped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +106,7 @@ pub enum Command {
         sent_at: Time,
         verdict: Verdict,
     },
+    Hear(crate::rocketmq::Word),
     /// Time has passed or a group has gone: applies whatever follows from that alone.
     Review,
     /// A delivery that waited for its time or its key may now enter the built-in queue. The transaction's later

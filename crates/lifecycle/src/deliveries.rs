@@ -1,6 +1,6 @@
 //! Binding messages to routes, and what each try at a delivery does (G2, G9).
 
-use crate::DeliveryState::{AwaitingAck, Dead, Delivered, Pending};
+use crate::DeliveryState::{AwaitingAck, Dead, Delivered, Pending, Skipped};
 use crate::health::probe_gap;
 use crate::timeline::shortened;
 use crate::{Applied, Attempt, Code, Confirm, Delivery, Error, Happening, LaneId, Rules, Status, Time, Transaction};
@@ -46,6 +46,7 @@ impl Rules {
             return Applied::UNCHANGED;
         }
         let (unclear_before, stalls) = (delivery.unclear_at.take(), std::mem::take(&mut delivery.stalls));
+        let is_last = matches!(attempt, Attempt::GivenUp { .. });
         let (error, spent_attempt, gap) = match attempt {
             Attempt::Confirmed => {
                 delivery.attempts += 1;
@@ -58,7 +59,13 @@ impl Rules {
                 }
                 return Applied::CHANGED;
             }
+            Attempt::Skipped => {
+                delivery.enter(Skipped, now);
+                self.close_queued(status, message, now);
+                return Applied::CHANGED;
+            }
             Attempt::Refused { error, delay } => (error, true, delay),
+            Attempt::GivenUp { error } => (error, true, None),
             // One that keeps failing backs off by itself too, in case it is what makes the route look down.
             Attempt::Unavailable { error } => {
                 (error, false, Some(stalls.checked_sub(1).map_or(Duration::ZERO, |probes| probe_gap(probes, &retry))))
@@ -75,7 +82,7 @@ impl Rules {
         } else {
             delivery.stalls = stalls.saturating_add(1);
         }
-        let dies = spent_attempt && delivery.attempts >= retry.attempts;
+        let dies = is_last || (spent_attempt && delivery.attempts >= retry.attempts);
         if dies {
             delivery.enter(Dead, now);
         } else {

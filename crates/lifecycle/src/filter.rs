@@ -215,7 +215,7 @@ impl Operand {
     fn value<'a>(&'a self, message: &'a Message) -> Option<&'a str> {
         match self {
             Operand::Header(name) if name == "TAGS" => message.tag.as_deref(),
-            Operand::Header(name) => message.headers.iter().find(|(it, _)| it == name).map(|(_, value)| value.as_str()),
+            Operand::Header(name) => message.header(name),
             Operand::Text(text) | Operand::Number(text) => Some(text),
             Operand::Boolean(value) => Some(if *value { "true" } else { "false" }),
         }

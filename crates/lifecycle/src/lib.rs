@@ -17,6 +17,7 @@ mod message;
 mod operations;
 mod policy;
 mod queue;
+pub mod rocketmq;
 mod rules;
 mod shared_keys;
 mod time;

@@ -75,6 +75,7 @@ impl Rules {
             Command::Repeat(prepare) => self.repeat(transaction, &prepare, now),
             Command::Decide { outcome, by } => self.decide(transaction, outcome, by, now),
             Command::Checked { sent_at, verdict } => self.checked(transaction, sent_at, verdict, now),
+            Command::Hear(word) => self.hear(transaction, word, now),
             Command::Review => self.review(transaction, now),
             Command::Append { message, lane } => Applied::changed_if(self.append_from(transaction, message, lane, now)),
             Command::Enroll { message, group, offset } => {

@@ -92,7 +92,7 @@ fn parse_answer(body: &[u8]) -> Result<Answer, String> {
         commit: verdicts.commit.into_iter().flatten().collect(),
         rollback: verdicts.rollback.into_iter().flatten().collect(),
         fenced: verdicts.fenced.unwrap_or(false),
-        by_key: false,
+        ..Answer::default()
     })
 }
 

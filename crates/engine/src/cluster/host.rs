@@ -76,6 +76,13 @@ fn begin(
             let stream = find(stream)?;
             async move { wire::frame(number, &Answered::Ok(stream.check_for_owner(&records).await)) }.boxed()
         }
+        Request::CheckAtSwitchboard { stream, records } => {
+            let stream = find(stream)?;
+            async move { wire::frame(number, &Answered::Ok(stream.check_at_switchboard(&records).await)) }.boxed()
+        }
+        Request::SwitchboardAddress { stream } => {
+            std::future::ready(wire::frame(number, &Answered::Ok(find(stream)?.switchboard_address()))).boxed()
+        }
         Request::Offer { stream, node } => find(stream)?.borrow_checkers(node).map(|never| match never {}).boxed(),
         Request::Served | Request::Cancel => {
             let served = Vec::from_iter(streams.iter().filter(|(_, it)| it.is_served_here()).map(|(key, _)| *key));

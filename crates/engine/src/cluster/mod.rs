@@ -18,6 +18,7 @@ pub(crate) mod questions;
 mod roster;
 mod seat;
 mod source;
+mod switchboard;
 mod wire;
 
 pub(crate) use forms::Leases;
@@ -29,6 +30,8 @@ pub use roster::{Census, Member, Node, NodeId, Roster};
 pub(crate) use seat::{Duty, OWNERLESS, Seat, seats};
 pub(crate) use source::{Me, Source};
 pub use source::{Membership, NodeState, NodeView, SourceView};
+pub use switchboard::Switchboard;
+pub(crate) use switchboard::Switchboards;
 pub use wire::{Connection, Network, Unreachable};
 
 use std::time::Duration;

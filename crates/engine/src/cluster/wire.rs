@@ -82,6 +82,13 @@ pub enum Request<'a> {
     Served,
     /// Gives up the request with the same number, if it has no answer yet.
     Cancel,
+    CheckAtSwitchboard {
+        stream: u64,
+        records: Cow<'a, [std::sync::Arc<tmc_lifecycle::Record>]>,
+    },
+    SwitchboardAddress {
+        stream: u64,
+    },
 }
 
 pub type Answered<T> = Result<T, Miss>;

@@ -118,7 +118,11 @@ impl StreamState {
         }
         let decides = matches!(
             command,
-            Command::Decide { .. } | Command::Repeat(_) | Command::Checked { .. } | Command::Operate { .. }
+            Command::Decide { .. }
+                | Command::Repeat(_)
+                | Command::Hear(_)
+                | Command::Checked { .. }
+                | Command::Operate { .. }
         );
         let applied = self.rules.apply(&mut slot.transaction, command, now);
         if applied.changed && decides {
@@ -175,7 +179,7 @@ impl StreamState {
             List::Checks => return self.checks.follow(mark, is_present),
             List::Rereads => Some(&mut self.rereads),
             List::Due(lane) => Some(&mut self.couriers.activate(lane).due),
-            List::State(_) | List::Conflicts | List::Dead(_) | List::Queue(_) => None,
+            List::State(_) | List::Conflicts | List::Aliases | List::Dead(_) | List::Queue(_) => None,
             List::Key(key) => {
                 let line = Line::at(key, mark.position);
                 if !is_present {

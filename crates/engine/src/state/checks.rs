@@ -4,6 +4,7 @@ use super::StreamState;
 use super::reads::{Reader, Reads, Taken};
 use super::window::Window;
 use crate::Checker;
+use crate::cluster::Switchboards;
 use crate::mailbox::Work;
 use crate::marks::{List, check_mark};
 use crate::store::Mark;
@@ -20,7 +21,7 @@ const BATCH_BYTES: usize = 2 << 20;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Checks {
-    /// One for each configured fence, and the last for all other transactions.
+    /// The first for RocketMQ's producers, one for each configured fence, and the last for all other transactions.
     desks: Vec<Desk>,
     asked: HashSet<u64>,
     starting: Vec<Inquiry>,
@@ -40,12 +41,14 @@ struct Desk {
 }
 
 impl Checks {
-    pub fn new(shared: &Shared) -> Checks {
+    pub fn new(shared: &Arc<Shared>) -> Checks {
         let desk = |fence| {
             let due = Window::new(List::Checks.whole(), shared.window);
             Desk { fence, due, in_flight: 0, batch_size: LARGEST_BATCH, resume_at: Time::ZERO }
         };
-        let desks = shared.fences.clone().into_iter().map(Some).chain([None]).map(desk).collect();
+        let switchboards: Arc<dyn Checker> = Arc::new(Switchboards(shared.clone()));
+        let named = [(String::new(), switchboards)].into_iter().chain(shared.fences.clone());
+        let desks = named.map(Some).chain([None]).map(desk).collect();
         Checks { desks, asked: HashSet::default(), starting: Vec::new(), turn: 0 }
     }
 
@@ -60,8 +63,11 @@ impl Checks {
     }
 
     fn desk_of(&self, record: &Record) -> usize {
+        if record.content.is_from_rocketmq() {
+            return 0;
+        }
         let is_named = |desk: &Desk| desk.fence.as_ref().map(|(name, _)| name) == record.content.fence.as_ref();
-        self.desks.iter().position(is_named).unwrap_or(self.desks.len() - 1)
+        (1..self.desks.len()).find(|&at| is_named(&self.desks[at])).unwrap_or(self.desks.len() - 1)
     }
 }
 
@@ -91,7 +97,11 @@ impl Inquiry {
 
 impl StreamState {
     pub(super) fn checks_at(&self) -> Time {
-        self.checks.desks.iter().map(|desk| self.opens_at(desk)).min().unwrap_or(Time::MAX)
+        self.open_desks().map(|desk| self.opens_at(&self.checks.desks[desk])).min().unwrap_or(Time::MAX)
+    }
+
+    fn open_desks(&self) -> std::ops::Range<usize> {
+        usize::from(self.shared.switchboard.get().is_none())..self.checks.desks.len()
     }
 
     /// With no checker, nothing is asked and nothing backs off: all is still due when one connects.
@@ -103,7 +113,7 @@ impl StreamState {
     }
 
     pub(super) fn start_checks(&mut self, now: Time, reads: &mut Reads) {
-        for desk in 0..self.checks.desks.len() {
+        for desk in self.open_desks() {
             while self.opens_at(&self.checks.desks[desk]) <= now {
                 let fence = self.checks.desks[desk].fence.as_ref().map(|(_, fence)| fence.clone());
                 let takes_a_turn = fence.is_none();

@@ -183,8 +183,11 @@ impl StreamState {
     /// Applies how a flight ended. A delivery that is still due goes back in the window, even if nothing changed.
     pub(super) fn after_flight(&mut self, lane: LaneId, seq: u64, message: u16, attempt: Option<Attempt>, now: Time) {
         if let Some(attempt) = attempt {
-            *if attempt == Attempt::Confirmed { &mut self.totals.confirmations } else { &mut self.totals.failures } +=
-                1;
+            match attempt {
+                Attempt::Confirmed => self.totals.confirmations += 1,
+                Attempt::Skipped => {}
+                _ => self.totals.failures += 1,
+            }
             self.execute(seq, Command::Attempted { message, lane, attempt }, now);
         }
         let delivery = self.cache.get(seq).and_then(|transaction| transaction.status.delivery(message, lane));

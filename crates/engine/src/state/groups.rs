@@ -10,7 +10,7 @@ use crate::store::Mark;
 use crate::{GroupOverview, Receive, Received, Settlement};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
-use tmc_lifecycle::{Attempt, Command, Error, LaneId, MessageId, Offset, Time};
+use tmc_lifecycle::{Attempt, Command, Error, LaneId, MessageId, Offset, Time, limits};
 use tokio::sync::oneshot;
 
 const WAITERS: usize = 16_384;
@@ -26,13 +26,16 @@ const IDLE_AFTER: Duration = Duration::from_secs(600);
 pub struct Waiter {
     pub max: usize,
     pub visibility: Duration,
+    pub in_turn: Option<u64>,
     pub until: Time,
     pub reply: oneshot::Sender<Result<Vec<Received>, Error>>,
 }
 
 #[derive(Default)]
 pub struct Consumers {
-    waiters: VecDeque<Waiter>,
+    pub(super) waiters: VecDeque<Waiter>,
+    /// The consumer whose turn it is, if they take turns.
+    pub(super) turn: Option<u64>,
     /// No waiter's time is up before this.
     first_deadline: Option<Time>,
     /// No lease ends before this.
@@ -76,6 +79,9 @@ impl StreamState {
 
     /// Returns false for a stale receipt.
     pub(super) fn settle(&mut self, lane: LaneId, receipt: MessageId, settlement: &Settlement, now: Time) -> bool {
+        if let Settlement::Renew { visibility } = settlement {
+            return self.renew(lane, receipt, now + limits::VISIBILITY.min(*visibility));
+        }
         if self.end_flight(lane, receipt.seq, receipt.index, receipt.nonce).is_none() {
             return false;
         }
@@ -86,9 +92,22 @@ impl StreamState {
                 error: reason.as_deref().unwrap_or("the consumer nacked it").into(),
                 delay: *delay,
             }),
-            Settlement::Release => None,
+            Settlement::Skip => Some(Attempt::Skipped),
+            Settlement::GiveUp { reason } => Some(Attempt::GivenUp { error: reason.clone() }),
+            Settlement::Release | Settlement::Renew { .. } => None,
         };
         self.after_flight(lane, receipt.seq, receipt.index, attempt, now);
+        true
+    }
+
+    fn renew(&mut self, lane: LaneId, receipt: MessageId, until: Time) -> bool {
+        let (courier, message) = (self.couriers.activate(lane), (receipt.seq, receipt.index));
+        let Some(flight) = courier.flights.get_mut(&message).filter(|it| it.token == receipt.nonce) else {
+            return false;
+        };
+        flight.expires_at = until;
+        courier.consumers.expired.remove(&message);
+        earlier(&mut courier.consumers.sweep_at, until);
         true
     }
 
@@ -127,7 +146,7 @@ impl StreamState {
     }
 
     fn serve_waiters(&mut self, lane: LaneId, now: Time, reads: &mut Reads) -> Stop {
-        while let Some(waiter) = self.couriers[lane].consumers.waiters.pop_front() {
+        while let Some(waiter) = self.couriers[lane].next_waiter() {
             if waiter.reply.is_closed() {
                 continue;
             }
@@ -147,7 +166,8 @@ impl StreamState {
                 }
             }
         }
-        self.couriers[lane].consumers.first_deadline = None;
+        let consumers = &mut self.couriers[lane].consumers;
+        consumers.first_deadline.take_if(|_| consumers.waiters.is_empty());
         Stop::NoRoom
     }
 
@@ -189,13 +209,10 @@ impl StreamState {
             self.couriers[lane].consumers.expired.remove(&(seq, message));
             if self.end_flight(lane, seq, message, token).is_some() {
                 let error = "the consumer did not answer within its visibility time".into();
-                self.after_flight(
-                    lane,
-                    seq,
-                    message,
-                    Some(Attempt::Refused { error, delay: Some(Duration::ZERO) }),
-                    now,
-                );
+                let refused = Attempt::Refused { error, delay: Some(Duration::ZERO) };
+                // A spent attempt would move the message behind later ones.
+                let keeps_its_place = self.couriers[lane].consumers.turn.is_some();
+                self.after_flight(lane, seq, message, (!keeps_its_place).then_some(refused), now);
             }
         }
         if !expired.is_empty() {

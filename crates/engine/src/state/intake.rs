@@ -46,7 +46,7 @@ impl Work {
 fn key_of(call: &Call) -> Key<'_> {
     match call {
         Call::Prepare(prepare) => Key::Id(&prepare.content.id),
-        Call::Decide { id, .. } | Call::Operate { id, .. } => Key::Id(id),
+        Call::Decide { id, .. } | Call::Operate { id, .. } | Call::Hear { id, .. } => Key::Id(id),
         Call::Acknowledge { message, .. } => Key::Seq(message.seq),
     }
 }
@@ -183,7 +183,10 @@ impl StreamState {
             (Call::Decide { outcome, by, .. }, Some(seq)) => {
                 self.run(seq, Command::Decide { outcome, by: decider(by) }, now)
             }
-            (Call::Decide { id, .. } | Call::Operate { id, .. }, None) => Err(unknown_transaction(&id)),
+            (Call::Hear { word, .. }, Some(seq)) => self.run(seq, Command::Hear(word), now),
+            (Call::Decide { id, .. } | Call::Operate { id, .. } | Call::Hear { id, .. }, None) => {
+                Err(unknown_transaction(&id))
+            }
             (Call::Operate { action, actor, target, .. }, Some(seq)) => self.operate(seq, action, actor, *target, now),
             (Call::Acknowledge { message, .. }, None) => Err(unknown_message(message)),
             (Call::Acknowledge { message, route }, Some(seq)) => {

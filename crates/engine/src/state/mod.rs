@@ -16,6 +16,7 @@ mod jobs;
 mod order;
 mod reads;
 mod routes;
+mod turns;
 mod window;
 
 pub use cache::Budget;

@@ -110,7 +110,7 @@ impl Checker for Questions {
             Some(error) => Err(format!("the producer's checker failed: {error:.300}")),
             None => {
                 let (commit, rollback) = (commit.into_iter().collect(), rollback.into_iter().collect());
-                Ok(Answer { commit, rollback, fenced, by_key: false })
+                Ok(Answer { commit, rollback, fenced, ..Answer::default() })
             }
         }
     }

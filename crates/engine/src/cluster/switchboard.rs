@@ -1,0 +1,75 @@
+//! Check-backs for RocketMQ's producers. Each knows only its own group's transactions, and may be on any node.
+
+use super::link::Link;
+use super::wire::Request;
+use crate::stream::Shared;
+use crate::{Checker, Stream, StreamName};
+use async_trait::async_trait;
+use futures_util::future::{join, join_all};
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+use std::time::Duration;
+use tmc_lifecycle::{Answer, Record};
+use tokio::time::timeout;
+
+/// Less than the engine's patience, so that a silent node does not spoil the others' answers.
+const ANSWER_WITHIN: Duration = Duration::from_secs(9);
+const ADDRESS_WITHIN: Duration = Duration::from_secs(1);
+
+/// One node's way to the RocketMQ producers that are connected to it.
+#[derive(Clone)]
+pub struct Switchboard {
+    /// Answers within its time-out, and fails for no single producer.
+    pub checker: Arc<dyn Checker>,
+    /// Where clients reach the node, if it knows.
+    pub address: Option<String>,
+}
+
+impl Stream {
+    pub fn attach_switchboard(&self, switchboard: Switchboard) {
+        self.shared.switchboard.get_or_init(|| switchboard);
+        self.shared.mailbox.nudge();
+    }
+
+    /// The addresses of the other nodes' switchboards, as far as they answer.
+    pub async fn other_switchboards(&self) -> Vec<String> {
+        let request = Request::SwitchboardAddress { stream: self.name().key() };
+        self.ask_others::<Option<String>>(request, ADDRESS_WITHIN).await.into_iter().flatten().collect()
+    }
+
+    pub(super) fn switchboard_address(&self) -> Option<String> {
+        self.shared.switchboard.get()?.address.clone()
+    }
+
+    pub(super) async fn check_at_switchboard(&self, records: &[Arc<Record>]) -> Result<Answer, String> {
+        let switchboard = self.shared.switchboard.get().ok_or("`[rocketmq]` is not configured")?;
+        switchboard.checker.check(self.name(), records).await
+    }
+
+    async fn ask_others<T: DeserializeOwned>(&self, request: Request<'_>, patience: Duration) -> Vec<T> {
+        let links = self.shared.seat.as_ref().map(|seat| seat.source.links.lock().values().cloned().collect());
+        let links: Vec<Arc<Link>> = links.unwrap_or_default();
+        let answers = join_all(links.iter().map(|link| timeout(patience, link.ask(&request)))).await;
+        answers.into_iter().flatten().flatten().collect()
+    }
+}
+
+/// Asks the switchboards of all nodes at once.
+pub struct Switchboards(pub Arc<Shared>);
+
+#[async_trait]
+impl Checker for Switchboards {
+    async fn check(&self, name: &StreamName, records: &[Arc<Record>]) -> Result<Answer, String> {
+        let stream = Stream { shared: self.0.clone() };
+        let request = Request::CheckAtSwitchboard { stream: name.key(), records: records.into() };
+        let others = stream.ask_others::<Result<Answer, String>>(request, ANSWER_WITHIN);
+        let (own, others) = join(stream.check_at_switchboard(records), others).await;
+        others.into_iter().flatten().fold(own, |all, answer| {
+            let mut all = all.unwrap_or_default();
+            all.commit.extend(answer.commit);
+            all.rollback.extend(answer.rollback);
+            all.causes.extend(answer.causes);
+            Ok(all)
+        })
+    }
+}
