@@ -1,8 +1,10 @@
 //! What each fuzz target does with its input. `scripts/fuzz` drives them by coverage, and the tests by seed.
 
 mod dubbo;
+mod remoting;
 
 pub use dubbo::dubbo;
+pub use remoting::remoting;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -118,6 +120,11 @@ mod tests {
         shake(super::filter, include_bytes!("../seeds/filter/expression"), 5000);
         shake(super::stomp, include_bytes!("../seeds/stomp/error"), 5000);
         shake(super::dubbo, include_bytes!("../seeds/dubbo/call"), 20_000);
+        shake(super::remoting, include_bytes!("../seeds/remoting/json-send"), 2000);
+        shake(super::remoting, include_bytes!("../seeds/remoting/binary-batch"), 2000);
+        shake(super::remoting, include_bytes!("../seeds/remoting/lz4"), 2000);
+        shake(super::remoting, include_bytes!("../seeds/remoting/zstd"), 2000);
+        shake(super::remoting, include_bytes!("../seeds/remoting/route"), 2000);
         shake(super::config, include_bytes!("../seeds/config/tmc.toml"), 1000);
     }
 }

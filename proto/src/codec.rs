@@ -22,15 +22,19 @@ const REQUESTS_WITH_LISTS: [TypeId; 6] = [
     TypeId::of::<NackRequest>(),
 ];
 
-pub struct Codec<T, U>(PhantomData<(T, U)>);
+pub type Codec<T, U> = Metering<T, U, false>;
+/// For the requests of another contract, which are all limited.
+pub type StrictCodec<T, U> = Metering<T, U, true>;
 
-impl<T, U> Default for Codec<T, U> {
+pub struct Metering<T, U, const ALL: bool>(PhantomData<(T, U)>);
+
+impl<T, U, const ALL: bool> Default for Metering<T, U, ALL> {
     fn default() -> Self {
-        Codec(PhantomData)
+        Metering(PhantomData)
     }
 }
 
-impl<T: Message + 'static, U: Message + Default + 'static> codec::Codec for Codec<T, U> {
+impl<T: Message + 'static, U: Message + Default + 'static, const ALL: bool> codec::Codec for Metering<T, U, ALL> {
     type Encode = T;
     type Decode = U;
     type Encoder = ProstEncoder<T>;
@@ -41,16 +45,16 @@ impl<T: Message + 'static, U: Message + Default + 'static> codec::Codec for Code
     }
 
     fn decoder(&mut self) -> Self {
-        Codec::default()
+        Metering::default()
     }
 }
 
-impl<T, U: Message + Default + 'static> codec::Decoder for Codec<T, U> {
+impl<T, U: Message + Default + 'static, const ALL: bool> codec::Decoder for Metering<T, U, ALL> {
     type Item = U;
     type Error = Status;
 
     fn decode(&mut self, frame: &mut DecodeBuf) -> Result<Option<U>, Status> {
-        let decoded = if REQUESTS_WITH_LISTS.contains(&TypeId::of::<U>()) {
+        let decoded = if ALL || REQUESTS_WITH_LISTS.contains(&TypeId::of::<U>()) {
             let mut metered = Metered { rest: frame.chunk(), reads: 0 };
             let decoded = U::decode(&mut metered);
             if metered.reads >= READS {

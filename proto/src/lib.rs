@@ -7,6 +7,7 @@ mod codec;
 mod error;
 
 pub use body::Body;
+pub use codec::StrictCodec;
 pub use v1::*;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each prepare")]

@@ -44,6 +44,8 @@ pub enum DestinationSettings {
     RabbitMq(BrokerSettings),
     /// `kind = "activemq"`
     ActiveMq(BrokerSettings),
+    /// `kind = "rocketmq"`
+    RocketMq(RocketMqSettings),
     /// `kind = "webhook"`
     Webhook(WebhookSettings),
 }
@@ -79,6 +81,17 @@ pub struct BrokerSettings {
     pub url: Secret,
     pub certificates: Certificates,
     /// The broker's limit on a message. Default: 16 MiB for RabbitMQ, 10 MiB for ActiveMQ.
+    pub max_message_bytes: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RocketMqSettings {
+    /// `["host:9876", …]`. Required.
+    pub name_servers: Vec<String>,
+    /// Goes with `secret_key`. Default: unsigned.
+    pub access_key: Option<Secret>,
+    pub secret_key: Option<Secret>,
+    /// The brokers' `maxMessageSize`. Default: RocketMQ's own, 4 MiB.
     pub max_message_bytes: Option<usize>,
 }
 

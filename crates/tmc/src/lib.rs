@@ -9,6 +9,7 @@ pub mod demo;
 mod dubbo;
 mod grpc;
 mod http;
+mod rocketmq;
 pub mod schema_commands;
 pub mod server;
 pub mod store_commands;

@@ -3,6 +3,7 @@ mod kafka;
 mod labels;
 mod pipeline;
 mod rabbitmq;
+mod rocketmq;
 mod route;
 mod webhook;
 
@@ -19,6 +20,7 @@ enum Kind {
     Kafka(kafka::Kafka),
     RabbitMq(rabbitmq::RabbitMq),
     ActiveMq(activemq::ActiveMq),
+    RocketMq(rocketmq::RocketMq),
     Webhook(Arc<webhook::Webhook>),
 }
 
@@ -37,6 +39,7 @@ impl Connection {
             DestinationSettings::Kafka(settings) => Kind::Kafka(kafka::Kafka::new(settings)?),
             DestinationSettings::RabbitMq(settings) => Kind::RabbitMq(rabbitmq::RabbitMq::new(settings)?),
             DestinationSettings::ActiveMq(settings) => Kind::ActiveMq(activemq::ActiveMq::new(settings)?),
+            DestinationSettings::RocketMq(settings) => Kind::RocketMq(rocketmq::RocketMq::new(settings)?),
             DestinationSettings::Webhook(settings) => Kind::Webhook(webhook::Webhook::new(settings)?),
         }))
     }
@@ -47,6 +50,7 @@ impl Connection {
             Kind::Kafka(kafka) => kafka.route(&settings),
             Kind::RabbitMq(rabbitmq) => rabbitmq.route(&settings),
             Kind::ActiveMq(activemq) => activemq.route(&settings),
+            Kind::RocketMq(rocketmq) => rocketmq.route(&settings),
             Kind::Webhook(webhook) => webhook.route(&settings),
         }
     }

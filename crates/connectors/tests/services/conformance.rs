@@ -35,11 +35,15 @@ pub trait Subject: Sized {
 
 macro_rules! conformance {
     ($subject:ty) => {
-        crate::conformance::conformance!($subject: everything_arrives_once_with_its_labels, odd_bytes_arrive_unchanged,
+        crate::conformance::conformance!($subject, cfg(test));
+    };
+    ($subject:ty, $attribute:meta) => {
+        crate::conformance::conformance!($subject, $attribute => everything_arrives_once_with_its_labels, odd_bytes_arrive_unchanged,
             an_outage_is_the_routes_fault, a_refusal_spares_the_neighbours, silence_after_acceptance_confirms_nothing,
             the_size_limit_is_kept_up_front, a_missing_target_is_the_routes_fault);
     };
-    ($subject:ty: $($test:ident),*) => {$(
+    ($subject:ty, $attribute:meta => $($test:ident),*) => {$(
+        #[$attribute]
         #[tokio::test(flavor = "multi_thread")]
         async fn $test() {
             crate::conformance::$test(<$subject as Subject>::new(stringify!($test))).await;

@@ -4,6 +4,7 @@ mod activemq;
 mod conformance;
 mod kafka;
 mod rabbitmq;
+mod rocketmq;
 #[path = "../local/support.rs"]
 mod support;
 mod webhook;

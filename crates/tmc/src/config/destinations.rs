@@ -16,10 +16,11 @@ pub type Destinations = BTreeMap<String, Option<Connection>>;
 
 type Kind = fn(&Table) -> DestinationSettings;
 
-const KINDS: [(&str, Kind); 4] = [
+const KINDS: [(&str, Kind); 5] = [
     ("kafka", |table| DestinationSettings::Kafka(kafka(table))),
     ("rabbitmq", |table| DestinationSettings::RabbitMq(broker(table))),
     ("activemq", |table| DestinationSettings::ActiveMq(broker(table))),
+    ("rocketmq", |table| DestinationSettings::RocketMq(super::rocketmq::destination(table))),
     ("webhook", |table| DestinationSettings::Webhook(webhook(table))),
 ];
 

@@ -6,6 +6,7 @@ mod databases;
 mod destinations;
 mod dubbo;
 mod reader;
+mod rocketmq;
 mod routes;
 
 pub(crate) use data_sources::EMBEDDED;
@@ -31,6 +32,7 @@ pub struct Config {
     pub(crate) streams: Vec<StreamConfig>,
     pub(crate) dubbo: Option<DubboConfig>,
     pub(crate) coordinator: Option<tmc_zookeeper::Address>,
+    pub(crate) rocketmq: Option<crate::rocketmq::Settings>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +67,7 @@ impl StreamConfig {
 impl Default for Config {
     fn default() -> Config {
         let limits = Limits::read(None);
-        let (keys, data_sources, dubbo, coordinator) = Default::default();
+        let (keys, data_sources, dubbo, coordinator, rocketmq) = Default::default();
         Config {
             streams: vec![apps::default_stream("default", &limits)],
             limits,
@@ -73,6 +75,7 @@ impl Default for Config {
             data_sources,
             dubbo,
             coordinator,
+            rocketmq,
         }
     }
 }
@@ -118,7 +121,8 @@ impl Config {
         let (streams, keys) = apps::read(&root, &limits, &destinations, &data_sources);
         let data_sources = data_sources.into_iter().filter_map(|(name, store)| Some((name, store?))).collect();
         let (dubbo, coordinator) = (dubbo::front_end(&root, &streams), dubbo::coordinator(&root));
-        Config { limits, keys, data_sources, streams, dubbo, coordinator }
+        let rocketmq = rocketmq::read(&root, &streams, !keys.is_empty());
+        Config { limits, keys, data_sources, streams, dubbo, coordinator, rocketmq }
     }
 }
 

@@ -10,6 +10,9 @@ mod peers;
 mod stores;
 
 pub(crate) use peers::address as host_and_port;
+pub(crate) use activity::{Activity, Ticket};
+pub(crate) use body::{Budget, Framing, GuardedBody};
+pub(crate) use listener::bind;
 pub(crate) use stores::Stores;
 
 use crate::api::Api;
@@ -84,6 +87,7 @@ pub struct Server {
     listening: AbortOnDropHandle<()>,
     dubbo: Option<dubbo::Dubbo>,
     coordinator: Option<coordinator::Coordinator>,
+    rocketmq: tokio::task::JoinSet<()>,
 }
 
 impl Server {
@@ -108,6 +112,7 @@ impl Server {
         let engine = Engine::start(specs, Options { membership, ..Options::default() }).await?;
         let api = Arc::new(Api::new(engine, stores, advertised, config.keys));
         let limits = crate::config::Limits { max_connections, ..config.limits };
+        let rocketmq = crate::rocketmq::start(config.rocketmq, &api, limits)?;
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
         let mut server = Server { api, address, listening, dubbo: None, coordinator: None };

@@ -13,6 +13,7 @@ mod operators;
 mod overload;
 mod process;
 mod queue;
+mod remoting;
 mod session;
 mod support;
 mod unary;

@@ -1,0 +1,26 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use tmc_lifecycle::{Code, Error};
+use tmc_remoting::Key;
+
+#[derive(Default)]
+pub struct Accounts {
+    /// Each with its application.
+    pub by_access_key: HashMap<String, (Arc<str>, Key)>,
+    /// The application of clients that have no account.
+    pub anonymous: Option<Arc<str>>,
+}
+
+impl Accounts {
+    /// The caller's application. With no accounts configured, a signature is ignored, as RocketMQ ignores it.
+    pub fn admit(&self, access_key: Option<&str>, has_signed: impl FnOnce(&Key) -> bool) -> Result<&Arc<str>, Error> {
+        let refusal = |detail| Error::new(Code::Unauthenticated, detail);
+        match access_key.filter(|key| !key.is_empty() && !self.by_access_key.is_empty()) {
+            None => self.anonymous.as_ref().ok_or_else(|| refusal("this call needs an access key and a secret key")),
+            Some(access_key) => {
+                let signed = self.by_access_key.get(access_key).filter(|(_, key)| has_signed(key));
+                signed.map(|(app, _)| app).ok_or_else(|| refusal("the access key or the signature is wrong"))
+            }
+        }
+    }
+}

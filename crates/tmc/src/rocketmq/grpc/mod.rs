@@ -1,0 +1,166 @@
+//! RocketMQ's 5.x gRPC protocol, with TLS and plaintext on one port.
+
+mod client;
+mod consuming;
+mod forms;
+mod producing;
+mod service;
+
+#[allow(clippy::all, reason = "it is generated")]
+mod pb {
+    tonic::include_proto!("apache.rocketmq.v2");
+}
+
+use super::Gateway;
+use crate::server::{Activity, Budget, Framing, GuardedBody, Ticket};
+use bytes::{BufMut, Bytes};
+use client::Clients;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use pb::messaging_service_server::MessagingServiceServer;
+use prost::Message;
+use rustls::ServerConfig;
+use service::Service;
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tmc_lifecycle::{Code, Error};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tonic::body::Body;
+use tower::ServiceExt;
+
+const TLS_HANDSHAKE: u8 = 0x16;
+const LOOK_FOR_IDLENESS_EVERY: Duration = Duration::from_secs(1);
+const CLOSING_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Door {
+    gateway: Arc<Gateway>,
+    tls: TlsAcceptor,
+    service: MessagingServiceServer<Service>,
+    budget: Arc<Budget>,
+    clients: Arc<Clients>,
+}
+
+/// A request's sender, once admitted.
+#[derive(Clone)]
+struct Caller {
+    gateway: Arc<Gateway>,
+    clients: Arc<Clients>,
+    app: Arc<str>,
+    /// Ties the call to its client's telemetry stream.
+    id: String,
+    address: IpAddr,
+}
+
+impl Door {
+    pub(super) fn new(gateway: Arc<Gateway>, tls: ServerConfig) -> Arc<Door> {
+        let (frame_bytes, limits) = (gateway.api.max_frame_bytes(), gateway.limits);
+        let budget = Arc::new(Budget::new(limits.max_reading_bytes.max(frame_bytes), limits.request_timeout));
+        let service = MessagingServiceServer::new(Service).max_decoding_message_size(frame_bytes);
+        Arc::new(Door { gateway, tls: Arc::new(tls).into(), service, budget, clients: Arc::default() })
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: TcpStream) {
+        if let Err(why) = self.converse(socket).await {
+            tracing::debug!(%why, "a RocketMQ client's connection is closed");
+        }
+    }
+
+    async fn converse(self: Arc<Self>, socket: TcpStream) -> anyhow::Result<()> {
+        let (gateway, peer, activity) = (self.gateway.clone(), socket.peer_addr()?.ip(), Activity::new());
+        let opening = async {
+            let mut first = [0];
+            socket.peek(&mut first).await?;
+            anyhow::Ok(match first {
+                [TLS_HANDSHAKE] => Either::Left(self.tls.accept(socket).await?),
+                _ => Either::Right(socket),
+            })
+        };
+        let socket = TokioIo::new(timeout(gateway.limits.request_timeout, opening).await??);
+        let mut protocol = http2::Builder::new(TokioExecutor::new());
+        protocol.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(30)).max_concurrent_streams(4096);
+        let service = service_fn(|request| self.clone().answer(request, peer, activity.begin_request()));
+        let mut connection = pin!(protocol.serve_connection(socket, service));
+        let idleness = async {
+            let limits = &gateway.limits;
+            let limit = || if activity.has_had_a_request() { limits.idle_timeout } else { limits.request_timeout };
+            while activity.idle_since().is_none_or(|since| since.elapsed() < limit()) {
+                sleep(LOOK_FOR_IDLENESS_EVERY).await;
+            }
+        };
+        tokio::select! {
+            ended = &mut connection => return Ok(ended?),
+            _ = gateway.api.stopping.run_until_cancelled(idleness) => connection.as_mut().graceful_shutdown(),
+        }
+        Ok(timeout(CLOSING_GRACE, connection).await??)
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        address: IpAddr,
+        ticket: Arc<Ticket>,
+    ) -> Result<Response<Body>, Infallible> {
+        let (gateway, call) = (&self.gateway, request.uri().path().rsplit('/').next().unwrap_or_default().to_owned());
+        let app = match self.admit(request.headers()) {
+            Ok(app) => app,
+            Err(error) => return Ok(refusal(error)),
+        };
+        let id = text_of(request.headers(), "x-mq-client-id").into();
+        let framing = if call == "Telemetry" { Framing::Frames } else { Framing::OneFrame };
+        let mut request =
+            GuardedBody::guard(request, framing, gateway.api.max_json_bytes(), &self.budget, ticket.clone());
+        request.extensions_mut().insert(Caller {
+            gateway: gateway.clone(),
+            clients: self.clients.clone(),
+            app,
+            id,
+            address,
+        });
+        let response = self.service.clone().oneshot(request).await?;
+        Ok(match tonic::Status::from_header_map(response.headers()).map(|status| status.code()) {
+            Some(tonic::Code::Unimplemented) => {
+                refusal(Error::new(Code::UnknownCall, format!("TMC does not support {call:?}")))
+            }
+            _ => response,
+        })
+    }
+
+    /// Comes before the body is read. Several clients sign their local time as UTC, so its age says nothing.
+    fn admit(&self, headers: &HeaderMap) -> Result<Arc<str>, Error> {
+        let part =
+            |name| text_of(headers, AUTHORIZATION.as_str()).split([' ', ',']).find_map(|it| it.strip_prefix(name));
+        let access_key = part("Credential=").and_then(|credential| credential.split('/').next());
+        let signature = part("Signature=").and_then(|hex| const_hex::decode(hex).ok()).unwrap_or_default();
+        let signed = text_of(headers, "x-mq-date-time").as_bytes();
+        self.gateway.accounts.admit(access_key, |key| key.has_signed_text(signed, &signature)).cloned()
+    }
+}
+
+fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// Fits any call, since every response starts with its status.
+fn refusal(error: Error) -> Response<Body> {
+    let (reply, mut frame) = (pb::Reply { status: forms::status_of(Err(error)) }.encode_to_vec(), vec![0]);
+    frame.put_u32(reply.len() as u32);
+    frame.extend(reply);
+    let mut trailers = HeaderMap::new();
+    trailers.insert(tonic::Status::GRPC_STATUS, HeaderValue::from_static("0"));
+    let body = Full::new(Bytes::from(frame)).with_trailers(std::future::ready(Some(Ok(trailers))));
+    // A body of known length would end before its trailers.
+    let mut response = Response::new(Body::new(http_body_util::StreamBody::new(http_body_util::BodyStream::new(body))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}

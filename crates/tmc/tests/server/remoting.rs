@@ -1,0 +1,227 @@
+//! RocketMQ's Remoting port, with what no stock client sends. `scripts/rocketmq test` runs the clients.
+
+use crate::support::*;
+use bytes::{Buf, BytesMut};
+use serde_json::json;
+use std::io::Write;
+use tmc_remoting::code::{request, response};
+use tmc_remoting::{Frame, Key};
+use tmc_testbed::{PATIENCE, Server, eventually, free_port};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+struct Client(TcpStream, BytesMut);
+
+async fn serve(more: &str) -> (Server, u16) {
+    let port = free_port();
+    (Server::start(TMC, &format!("[rocketmq]\nlisten = '127.0.0.1:{port}'\n{more}")).await, port)
+}
+
+impl Client {
+    async fn to(port: u16) -> Client {
+        Client(TcpStream::connect(("127.0.0.1", port)).await.unwrap(), BytesMut::new())
+    }
+
+    async fn write(&mut self, frame: &Frame<'_>) {
+        let mut bytes = BytesMut::new();
+        frame.write(&mut bytes);
+        self.0.write_all(&bytes).await.unwrap();
+    }
+
+    /// The next frame with this code, or else the next response, without its body.
+    async fn read(&mut self, pushed: Option<i32>) -> Frame<'static> {
+        loop {
+            let Some((frame, length)) = Frame::parse(&self.1, usize::MAX).unwrap() else {
+                let read = tokio::time::timeout(PATIENCE, self.0.read_buf(&mut self.1)).await;
+                assert_ne!(read.unwrap().unwrap(), 0, "the connection was closed");
+                continue;
+            };
+            let fields = frame.fields.iter().map(|(name, value)| (name.to_string().into(), value.to_string().into()));
+            let (fields, remark) = (fields.collect(), frame.remark.to_string().into());
+            let frame = Frame { fields, remark, flag: frame.flag, ..Frame::request(frame.code, frame.opaque) };
+            self.1.advance(length);
+            if pushed == (!frame.is_response()).then_some(frame.code) {
+                return frame;
+            }
+        }
+    }
+
+    async fn ask(&mut self, frame: Frame<'_>) -> Frame<'static> {
+        self.write(&frame).await;
+        self.read(None).await
+    }
+
+    async fn refused(&mut self, frame: Frame<'_>, code: i32, words: &str) {
+        let answer = self.ask(frame).await;
+        assert!(answer.code == code && answer.remark.contains(words), "{answer:?} should be {code}: {words}");
+    }
+
+    async fn is_closed(&mut self) -> bool {
+        matches!(tokio::time::timeout(PATIENCE, self.0.read(&mut [0])).await, Ok(Ok(0) | Err(_)))
+    }
+}
+
+fn send<'a>(properties: &'a str, body: &'a [u8]) -> Frame<'a> {
+    Frame { body, ..Frame::request(request::SEND_SHORT, 1) }.with("a", "g").with("b", "t").with("i", properties)
+}
+
+fn peak_mib(server: &Server) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid().as_raw_nonzero())).unwrap();
+    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+}
+
+#[tokio::test]
+async fn truncated_oversized_and_nonsense_frames_close_only_their_connection() {
+    let (_server, port) = serve("[limits]\nrequest_timeout = '1s'").await;
+    let mut good = Client::to(port).await;
+    assert_eq!(good.ask(send("", b"before")).await.code, response::OK);
+    let cases: [&[u8]; 9] = [
+        b"",
+        b"\0\0\0\x20\0\0\0\x10{\"code\":",
+        b"\x7f\xff\xff\xff",
+        b"GET / HTTP/1.1\r\n\r\n",
+        b"\0\0\0\0",
+        b"\0\0\0\x04\0\xff\xff\xff",
+        b"\0\0\0\x06\x07\0\0\x02{}",
+        b"\0\0\0\x06\0\0\0\x02[]",
+        b"\0\0\0\x19\x01\0\0\x15\0\x0a\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\xff\xff\xff\xff",
+    ];
+    let closing = cases.map(async |bytes| {
+        let mut client = Client::to(port).await;
+        client.0.write_all(bytes).await.unwrap();
+        assert!(client.is_closed().await, "{bytes:?}");
+    });
+    futures_util::future::join_all(closing).await;
+    assert_eq!(good.ask(send("", b"after")).await.code, response::OK);
+}
+
+#[tokio::test]
+async fn a_bad_request_gets_the_protocols_refusal_and_stores_nothing() {
+    let (server, port) = serve(&stream(&[TO_QUEUE], &[])).await;
+    let mut client = Client::to(port).await;
+    let of = |code, body| Frame { body, ..Frame::request(code, 1) };
+    let (illegal, large) = (response::ILLEGAL_MESSAGE, vec![0; (4 << 20) + 1]);
+    client.refused(of(370, b""), response::UNSUPPORTED, "request 370").await;
+    client.refused(of(request::SEND, b""), illegal, "`topic` is missing").await;
+    client.refused(of(request::SEND, b"").with("topic", "other"), response::NO_SUCH_TOPIC, "\"other\"").await;
+    client.refused(of(request::SEND_BATCH, b"\0\0\0").with("b", "t"), illegal, "past the end").await;
+    client.refused(of(request::SEND_BATCH, b"").with("b", "t"), illegal, "batch is empty").await;
+    client.refused(of(request::HEARTBEAT, b"{"), illegal, "does not parse").await;
+    client.refused(send("", b"plain").with("f", "1"), illegal, "not valid Zlib").await;
+    client.refused(send("", &large), illegal, "too_large").await;
+    client.refused(send("TIMER_DELAY_MS\u{1}soon", b""), illegal, "TIMER_DELAY_MS").await;
+    client.refused(send("DELAY\u{1}1\u{2}__SHARDINGKEY\u{1}k", b""), illegal, "order_key").await;
+    let end = of(request::END_TRANSACTION, b"").with("commitLogOffset", "1").with("tranStateTableOffset", "1");
+    client.refused(end, response::SYSTEM_ERROR, "unknown_transaction").await;
+    assert_eq!(server.http.get(TRANSACTIONS).await.ok()["transactions"], json!([]));
+}
+
+#[tokio::test]
+async fn bombs_and_unfinished_frames_take_bounded_memory() {
+    let (server, port) = serve("[limits]\nmax_reading_bytes = '20MiB'").await;
+    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
+    let start = packer.get_ref().len();
+    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
+    // Each repeat of the second block, and of zstd's, adds to the size: both are a gibibyte.
+    let zlib = [packer.get_ref().clone(), packer.get_ref()[start..].repeat(1022)].concat();
+    let zstd = [b"\x28\xb5\x2f\xfd\0\x38".to_vec(), b"\x02\0\x10x".repeat(8192)].concat();
+    let (mut client, before) = (Client::to(port).await, peak_mib(&server));
+    for (flag, bomb) in [("1", zlib), ("513", zstd)] {
+        client.refused(send("", &bomb).with("f", flag), response::ILLEGAL_MESSAGE, "inflates past the limit").await;
+    }
+    let (unfinished, mut holders) = ([&b"\x01\0\0\0"[..], &vec![0; 15 << 20]].concat(), Vec::new());
+    for _ in 0..40 {
+        let mut holder = Client::to(port).await;
+        let _ = holder.0.write_all(&unfinished).await;
+        holders.push(holder);
+    }
+    assert_eq!(client.ask(send("", b"small")).await.code, response::OK);
+    assert!(peak_mib(&server) < before + 200, "from {before} to {} MiB", peak_mib(&server));
+}
+
+#[tokio::test]
+async fn a_signature_covers_fields_and_body_and_picks_the_application() {
+    let account = |app| format!("{{ app = '{app}', access_key = '{app}', secret_key = 'of {app}' }}");
+    let (server, port) = serve(&format!("accounts = [{}, {}]\n[apps.a]\n[apps.b]", account("a"), account("b"))).await;
+    let signed = |app, frame| Key::new(&format!("of {app}")).sign(app, frame);
+    let (mut client, half) = (Client::to(port).await, || send("TRAN_MSG\u{1}true", b"paid"));
+    client.refused(half(), response::NO_PERMISSION, "needs an access key").await;
+    for forged in
+        [Frame { body: b"more", ..signed("a", half()) }, signed("a", half()).with("e", "1"), signed("c", half())]
+    {
+        client.refused(forged, response::NO_PERMISSION, "signature is wrong").await;
+    }
+    let sent = client.ask(signed("a", half())).await;
+    let commit = end(&sent, sent.text("queueOffset").unwrap(), "8");
+    client.refused(signed("b", commit.clone()), response::NO_PERMISSION, "one application").await;
+    Client::to(port).await.refused(signed("b", commit), response::SYSTEM_ERROR, "unknown_transaction").await;
+    let path = format!("{TRANSACTIONS}/{}", sent.text("transactionId").unwrap());
+    assert_eq!(server.http.with_header("tmc-app", "a").get(&path).await.ok()["state"], "prepared");
+    assert!(!server.log().contains("of a"));
+}
+
+fn end<'a>(sent: &Frame, rest: &'a str, outcome: &'a str) -> Frame<'a> {
+    let number = u64::from_str_radix(&sent.text("msgId").unwrap()[16..], 16).unwrap().to_string();
+    let end = Frame::request(request::END_TRANSACTION, 2).with("commitLogOffset", number);
+    end.with("tranStateTableOffset", rest).with("commitOrRollback", outcome)
+}
+
+#[tokio::test]
+async fn the_answer_to_an_early_check_does_not_roll_back_however_late_it_comes() {
+    let (server, port) = serve(&stream(&[TO_QUEUE, "check = { after = '100ms' }"], &[])).await;
+    let mut client = Client::to(port).await;
+    let sent = client.ask(send("TRAN_MSG\u{1}true", b"paid")).await;
+    let check = client.read(Some(request::CHECK_TRANSACTION)).await;
+    let path = format!("{TRANSACTIONS}/{}", sent.text("transactionId").unwrap());
+    eventually("the check has timed out", async || server.http.get(&path).await.text.contains("answered")).await;
+    // It does not even say that it is an answer.
+    let rest = check.text("tranStateTableOffset").unwrap();
+    assert_eq!(client.ask(end(&sent, rest, "12")).await.code, response::OK);
+    assert_eq!(server.http.get(&path).await.ok()["state"], "prepared");
+    assert_eq!(client.ask(end(&sent, rest, "8")).await.code, response::OK);
+    assert_eq!(server.http.get(&path).await.ok()["state"], "committed");
+}
+
+#[tokio::test]
+async fn a_pull_whose_response_was_lost_loses_nothing_and_broadcasting_is_refused() {
+    let (server, port) = serve("").await;
+    server.http.publish(one("a")).await;
+    let group =
+        |name, model| json!({"groupName": name, "messageModel": model, "subscriptionDataSet": [{"topic": "t"}]});
+    let groups = [group("g", "CLUSTERING"), group("all", "BROADCASTING")];
+    let heartbeat = json!({"clientID": "c", "consumerDataSet": groups}).to_string();
+    let pull = |group, offset, stored| {
+        let pull =
+            Frame::request(request::PULL, 3).with("consumerGroup", group).with("topic", "t").with("queueId", "0");
+        let pull = pull.with("sysFlag", "3").with("suspendTimeoutMillis", "20000").with("maxMsgNums", "32");
+        pull.with("queueOffset", offset).with("commitOffset", stored)
+    };
+    let mut client = Client::to(port).await;
+    client.refused(pull("g", "0", "0"), response::NO_SUBSCRIPTION, "no heartbeat").await;
+    client.ask(Frame { body: heartbeat.as_bytes(), ..Frame::request(request::HEARTBEAT, 2) }).await;
+    client.refused(pull("all", "0", "0"), response::UNSUPPORTED, "clustering mode").await;
+    let state = async || server.http.get(&format!("{TRANSACTIONS}/a")).await.ok()["state"].clone();
+    for _ in 0..2 {
+        let pulled = client.ask(pull("g", "7", "7")).await;
+        assert_eq!((pulled.code, pulled.field("nextBeginOffset")), (response::OK, Some("8")));
+        assert_eq!(state().await, "committed");
+    }
+    client.write(&pull("g", "8", "8")).await;
+    eventually("the offset has acked it", async || state().await == "delivered").await;
+}
+
+#[test]
+fn strangers_are_let_in_only_on_loopback_with_no_keys_or_by_choice() {
+    for (config, words) in [
+        ("[rocketmq]\nlisten = '0.0.0.0:9876'", "add `accounts`"),
+        ("[rocketmq]\n[apps.default]\nkeys = ['k']", "add `accounts`"),
+        ("[rocketmq]\nanonymous_app = 'shop'", "no such application"),
+        ("[rocketmq]\nadvertise = '0.0.0.0:9876'", "where clients reach"),
+        ("[rocketmq]\ncert_file = 'c.pem'", "go together"),
+    ] {
+        let printed = crate::config::check(config).unwrap_err();
+        assert!(printed.contains(words), "{printed}");
+    }
+    crate::config::check("[rocketmq]\nlisten = '0.0.0.0:9876'\nanonymous_app = 'default'").unwrap();
+}
