@@ -22,6 +22,7 @@ pub struct Stream {
 
 pub(crate) struct Shared {
     pub name: StreamName,
+    key: u64,
     data_source: String,
     pub policy: Arc<Policy>,
     pub destinations: HashMap<String, Arc<dyn Destination>>,
@@ -35,7 +36,7 @@ pub(crate) struct Shared {
     pub checkers: Mutex<Vec<Arc<dyn Checker>>>,
     /// Those among the checkers that are connected to this node.
     pub producers: Watched<Vec<Arc<dyn Checker>>>,
-    pub switchboard: std::sync::OnceLock<crate::Switchboard>,
+    pub switchboard: Option<Arc<dyn crate::Switchboard>>,
     /// For a stream on a shared store.
     pub seat: Option<Seat>,
     pub fences: BTreeMap<String, Arc<dyn Checker>>,
@@ -68,6 +69,7 @@ impl Stream {
         }
         let shared = Shared {
             seat: source.map(|source| Seat::new(source, &spec.name)),
+            key: spec.name.key(),
             name: spec.name,
             data_source: spec.data_source,
             policy: Arc::new(spec.policy),
@@ -79,7 +81,7 @@ impl Stream {
             random: Mutex::new(random),
             mailbox,
             producers: Watched::default(),
-            switchboard: Default::default(),
+            switchboard: options.switchboard.clone(),
             checkers: Mutex::new(spec.checker.into_iter().collect()),
             fences: spec.fences,
             chores: spec.chores,
@@ -94,6 +96,11 @@ impl Stream {
 
     pub fn name(&self) -> &StreamName {
         &self.shared.name
+    }
+
+    /// [`StreamName::key`], worked out once.
+    pub fn key(&self) -> u64 {
+        self.shared.key
     }
 
     pub fn data_source(&self) -> &str {

@@ -59,7 +59,7 @@ impl Connection {
         match &self.0 {
             Kind::Kafka(_) => vec![(Place::KafkaTopic, settings.target_or_topic().into())],
             Kind::RabbitMq(_) => rabbitmq::places(settings.target_or_topic()),
-            Kind::ActiveMq(_) | Kind::Webhook(_) => Vec::new(),
+            Kind::ActiveMq(_) | Kind::RocketMq(_) | Kind::Webhook(_) => Vec::new(),
         }
     }
 }

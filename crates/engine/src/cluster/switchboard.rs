@@ -17,33 +17,29 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(9);
 const ADDRESS_WITHIN: Duration = Duration::from_secs(1);
 
 /// One node's way to the RocketMQ producers that are connected to it.
-#[derive(Clone)]
-pub struct Switchboard {
-    /// Answers within its time-out, and fails for no single producer.
-    pub checker: Arc<dyn Checker>,
+#[async_trait]
+pub trait Switchboard: Send + Sync {
+    /// Returns within eight seconds, with a cause for each transaction that has no verdict.
+    async fn check(&self, stream: &Stream, records: &[Arc<Record>]) -> Answer;
+
     /// Where clients reach the node, if it knows.
-    pub address: Option<String>,
+    fn address(&self) -> Option<String>;
 }
 
 impl Stream {
-    pub fn attach_switchboard(&self, switchboard: Switchboard) {
-        self.shared.switchboard.get_or_init(|| switchboard);
-        self.shared.mailbox.nudge();
-    }
-
     /// The addresses of the other nodes' switchboards, as far as they answer.
     pub async fn other_switchboards(&self) -> Vec<String> {
-        let request = Request::SwitchboardAddress { stream: self.name().key() };
+        let request = Request::SwitchboardAddress { stream: self.key() };
         self.ask_others::<Option<String>>(request, ADDRESS_WITHIN).await.into_iter().flatten().collect()
     }
 
     pub(super) fn switchboard_address(&self) -> Option<String> {
-        self.shared.switchboard.get()?.address.clone()
+        self.shared.switchboard.as_ref()?.address()
     }
 
     pub(super) async fn check_at_switchboard(&self, records: &[Arc<Record>]) -> Result<Answer, String> {
-        let switchboard = self.shared.switchboard.get().ok_or("`[rocketmq]` is not configured")?;
-        switchboard.checker.check(self.name(), records).await
+        let switchboard = self.shared.switchboard.as_ref().ok_or("`[rocketmq]` is not configured")?;
+        Ok(switchboard.check(self, records).await)
     }
 
     async fn ask_others<T: DeserializeOwned>(&self, request: Request<'_>, patience: Duration) -> Vec<T> {

@@ -39,12 +39,13 @@ pub struct Options {
     pub window: usize,
     /// Needed for a store that has a roster.
     pub membership: Option<Membership>,
+    pub switchboard: Option<Arc<dyn crate::Switchboard>>,
 }
 
 impl Default for Options {
     fn default() -> Options {
         let (clock, seed) = (Arc::new(SystemClock), fastrand::u64(..));
-        Options { clock, seed, cache_bytes: 64 << 20, window: 4096, membership: None }
+        Options { clock, seed, cache_bytes: 64 << 20, window: 4096, membership: None, switchboard: None }
     }
 }
 

@@ -101,7 +101,7 @@ impl StreamState {
     }
 
     fn open_desks(&self) -> std::ops::Range<usize> {
-        usize::from(self.shared.switchboard.get().is_none())..self.checks.desks.len()
+        usize::from(self.shared.switchboard.is_none())..self.checks.desks.len()
     }
 
     /// With no checker, nothing is asked and nothing backs off: all is still due when one connects.

@@ -81,6 +81,7 @@ impl World {
             cache_bytes: self.choose(&[0, 8 << 10, 1 << 20]),
             window: self.choose(&[2, 16, 4096]),
             membership: None,
+            switchboard: None,
         }
     }
 

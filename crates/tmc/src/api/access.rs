@@ -77,6 +77,11 @@ impl Caller {
         Caller::picking(api, holder, app.filter(|app| !app.is_empty()))
     }
 
+    /// For RocketMQ's clients, whose accounts belong to an application.
+    pub fn admit_as(api: &Arc<Api>, app: &Arc<str>) -> Result<Caller, Error> {
+        Caller::picking(api, Some(Holder::App(app.clone())), None)
+    }
+
     fn picking(api: &Arc<Api>, holder: Option<Holder>, named: Option<&str>) -> Result<Caller, Error> {
         let picked = match (&holder, named) {
             (Some(Holder::App(own)), Some(name)) if name != &**own => {
@@ -92,7 +97,7 @@ impl Caller {
         Ok(Caller { api: api.clone(), holder, picked })
     }
 
-    pub(super) fn app(&self) -> Result<&str, Error> {
+    pub fn app(&self) -> Result<&str, Error> {
         self.picked.as_deref().or(self.api.usual_app.as_deref()).ok_or_else(|| {
             Error::new(Code::UnknownApp, format!("there are several applications, so pick one with `{APP_METADATA}`"))
         })
@@ -115,8 +120,12 @@ impl Caller {
     }
 
     /// An empty name stands for all of the application's streams.
-    pub(super) fn streams(&self, name: &str) -> Result<Vec<&Stream>, Error> {
+    pub fn streams(&self, name: &str) -> Result<Vec<&Stream>, Error> {
         if name.is_empty() { Ok(self.api.engine.streams(self.app()?).collect()) } else { Ok(vec![self.stream(name)?]) }
+    }
+
+    pub fn stream_of_topic(&self, topic: &str) -> Result<&Stream, Error> {
+        self.api.engine.stream_of_topic(self.app()?, topic)
     }
 
     pub fn stream_of_queue(&self, topic: &str) -> Result<&Stream, Error> {

@@ -3,6 +3,7 @@
 use super::StreamConfig;
 use super::reader::{Table, Value};
 use crate::rocketmq::{Accounts, Settings, tls};
+use crate::server::host_and_port;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<Se
         }
     }
     if table.items("accounts").is_empty() && table.get("anonymous_app").is_none() {
+        accounts.is_open_only_without_keys = true;
         let is_local = addresses.iter().flatten().all(|address| address.ip().to_canonical().is_loopback());
         let usual = if apps.len() == 1 { apps.first() } else { apps.get("default") };
         accounts.anonymous = usual.filter(|_| is_local && !has_keys).map(|&app| app.into()).or_else(|| {
@@ -46,7 +48,11 @@ pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<Se
         _ => table.whole.refuse("`cert_file` and `key_file` go together"),
     };
     let [listen, grpc_listen] = addresses;
-    Some(Settings { listen, grpc_listen, advertise: table.read("advertise", host_and_port), accounts, tls })
+    let advertise = table.read("advertise", |value| {
+        let unfit = "must be the host and port where clients reach `listen`, such as \"tmc.example.com:9876\"";
+        host_and_port(value.secret()?.expose()).ok().or_else(|| value.refuse(unfit))
+    });
+    Some(Settings { listen, grpc_listen, advertise, accounts, tls })
 }
 
 pub fn destination(table: &Table) -> RocketMqSettings {
@@ -62,18 +68,6 @@ pub fn destination(table: &Table) -> RocketMqSettings {
 fn address(value: &Value) -> Option<SocketAddr> {
     let text = value.text()?.trim().to_lowercase().replace("localhost", "127.0.0.1");
     text.parse().ok().or_else(|| value.refuse("must be an IP address and a port, such as \"127.0.0.1:9876\""))
-}
-
-fn host_and_port(value: &Value) -> Option<String> {
-    let text = value.text()?.trim().to_owned();
-    let is_host = |host: &str| {
-        !matches!(host, "" | "0.0.0.0" | "[::]")
-            && host.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-_[]:".contains(letter))
-    };
-    match text.rsplit_once(':') {
-        Some((host, port)) if is_host(host) && matches!(port.parse::<u16>(), Ok(1..)) => Some(text),
-        _ => value.refuse("must be the host and port where clients reach `listen`, such as \"tmc.example.com:9876\""),
-    }
 }
 
 fn filled_secret(value: &Value) -> Option<String> {

@@ -1,3 +1,4 @@
+use crate::api::Api;
 use std::collections::HashMap;
 use std::sync::Arc;
 use tmc_lifecycle::{Code, Error};
@@ -9,14 +10,24 @@ pub struct Accounts {
     pub by_access_key: HashMap<String, (Arc<str>, Key)>,
     /// The application of clients that have no account.
     pub anonymous: Option<Arc<str>>,
+    /// Nobody asked for `anonymous`, so it ends when TMC is given its first key.
+    pub is_open_only_without_keys: bool,
 }
 
 impl Accounts {
     /// The caller's application. With no accounts configured, a signature is ignored, as RocketMQ ignores it.
-    pub fn admit(&self, access_key: Option<&str>, has_signed: impl FnOnce(&Key) -> bool) -> Result<&Arc<str>, Error> {
+    pub fn admit(
+        &self,
+        api: &Api,
+        access_key: Option<&str>,
+        has_signed: impl FnOnce(&Key) -> bool,
+    ) -> Result<&Arc<str>, Error> {
         let refusal = |detail| Error::new(Code::Unauthenticated, detail);
         match access_key.filter(|key| !key.is_empty() && !self.by_access_key.is_empty()) {
-            None => self.anonymous.as_ref().ok_or_else(|| refusal("this call needs an access key and a secret key")),
+            None => {
+                let open = self.anonymous.as_ref().filter(|_| !(self.is_open_only_without_keys && api.has_keys()));
+                open.ok_or_else(|| refusal("this call needs an access key and a secret key"))
+            }
             Some(access_key) => {
                 let signed = self.by_access_key.get(access_key).filter(|(_, key)| has_signed(key));
                 signed.map(|(app, _)| app).ok_or_else(|| refusal("the access key or the signature is wrong"))

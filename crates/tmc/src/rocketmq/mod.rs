@@ -12,6 +12,7 @@ pub use accounts::Accounts;
 
 use crate::api::Api;
 use crate::config::Limits;
+use crate::server::{self, Listener};
 use anyhow::Context;
 use parking_lot::Mutex;
 use producers::Producers;
@@ -22,15 +23,17 @@ use std::time::Duration;
 use ticket::Tickets;
 use tmc_engine::{Settlement, Switchboard};
 use tmc_lifecycle::{Error, Filter, FilterText};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 /// How long a message stays leased to a consumer that holds it, from the last renewal.
 const LEASE: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 const LOOK_FOR_NODES_EVERY: Duration = Duration::from_millis(500);
-const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(20);
+/// Four of a client's heartbeats. A producer whose connection is closed gets no checks until its next one.
+const SILENCE: Duration = Duration::from_secs(120);
+/// The HTTP and Dubbo ports may take most of the files that connections are allowed.
+const SHARES_OF_FILES: usize = 8;
 
 pub struct Settings {
     pub listen: Option<SocketAddr>,
@@ -48,72 +51,77 @@ struct Gateway {
     accounts: Accounts,
     tickets: Tickets,
     producers: Arc<Producers>,
-    /// Where Remoting clients reach this node, unless that depends on how they came.
-    address: Option<String>,
     other_nodes: Mutex<Vec<String>>,
-    connections: Arc<Semaphore>,
 }
 
-/// Listens until the server stops. Dropping the tasks closes every connection.
-pub fn start(settings: Option<Settings>, api: &Arc<Api>, limits: Limits) -> anyhow::Result<JoinSet<()>> {
-    let mut tasks = JoinSet::new();
-    let Some(Settings { listen, grpc_listen, advertise, accounts, tls }) = settings else { return Ok(tasks) };
-    let (listen, grpc_listen) = (listen.map(bind).transpose()?, grpc_listen.map(bind).transpose()?);
-    let bound = listen.as_ref().map(TcpListener::local_addr).transpose()?;
-    let gateway = Arc::new(Gateway {
-        api: api.clone(),
-        limits,
-        accounts,
-        tickets: Tickets::new(&api.engine)?,
-        producers: Arc::new(Producers::new(api)),
-        address: bound.and_then(|bound| advertise.or((!bound.ip().is_unspecified()).then(|| bound.to_string()))),
-        other_nodes: Mutex::default(),
-        connections: Arc::new(Semaphore::new(limits.max_connections)),
-    });
-    let switchboard = Switchboard { checker: gateway.producers.clone(), address: gateway.address.clone() };
-    api.engine.all_streams().for_each(|stream| stream.attach_switchboard(switchboard.clone()));
-    if let Some(socket) = listen {
-        tracing::info!(address = %socket.local_addr()?, "RocketMQ's Remoting protocol is served");
-        let door = remoting::Door::new(gateway.clone());
-        tasks.spawn(gateway.clone().accept(socket, move |socket| door.clone().serve(socket)));
-        if !api.engine.sources().is_empty() {
-            tasks.spawn(gateway.clone().follow_other_nodes());
+/// Bound before the engine starts, which needs their switchboard.
+pub struct Ports {
+    remoting: Option<(TcpListener, SocketAddr)>,
+    grpc: Option<((TcpListener, SocketAddr), ServerConfig)>,
+    accounts: Accounts,
+    producers: Arc<Producers>,
+}
+
+/// Dropping it closes every connection.
+#[derive(Default)]
+pub struct Running {
+    /// They end once the server is stopping and its connections have closed.
+    pub tasks: Vec<AbortOnDropHandle<()>>,
+    pub ports: Vec<(&'static str, SocketAddr)>,
+}
+
+impl Ports {
+    pub fn bind(Settings { listen, grpc_listen, advertise, accounts, tls }: Settings) -> anyhow::Result<Ports> {
+        let remoting = listen.map(bind).transpose()?;
+        let grpc = grpc_listen.map(|at| anyhow::Ok((bind(at)?, tls.map_or_else(tls::self_signed, Ok)?))).transpose()?;
+        let definite = |bound: &SocketAddr| (!bound.ip().is_unspecified()).then(|| bound.to_string());
+        let address = remoting.as_ref().and_then(|(_, bound)| advertise.or(definite(bound)));
+        Ok(Ports { remoting, grpc, accounts, producers: Arc::new(Producers::new(address)) })
+    }
+
+    pub fn switchboard(&self) -> Arc<dyn Switchboard> {
+        self.producers.clone()
+    }
+
+    pub fn serve(self, api: &Arc<Api>, limits: Limits) -> Running {
+        let Ports { remoting, grpc, accounts, producers } = self;
+        let wanted = limits.max_connections.saturating_mul(SHARES_OF_FILES);
+        let max_connections = server::connections_allowed(wanted).div_ceil(SHARES_OF_FILES);
+        let limits = Limits { max_connections, idle_timeout: limits.idle_timeout.max(SILENCE), ..limits };
+        let (tickets, other_nodes, mut running) = (Tickets::new(), Mutex::default(), Running::default());
+        let gateway = Arc::new(Gateway { api: api.clone(), limits, accounts, tickets, producers, other_nodes });
+        if let Some((socket, address)) = remoting {
+            let door = remoting::Door::new(gateway.clone());
+            let listener =
+                Listener::serving(limits, move |socket, activity, close| door.clone().serve(socket, activity, close));
+            running.spawn(listener.run(socket, api.stopping.clone()));
+            running.spawn(gateway.clone().follow_other_nodes());
+            running.ports.push(("Remoting", address));
         }
+        if let Some(((socket, address), tls)) = grpc {
+            let door = grpc::Door::new(gateway, tls);
+            let listener =
+                Listener::serving(limits, move |socket, activity, close| door.clone().serve(socket, activity, close));
+            running.spawn(listener.run(socket, api.stopping.clone()));
+            running.ports.push(("gRPC", address));
+        }
+        running
     }
-    if let Some(socket) = grpc_listen {
-        tracing::info!(address = %socket.local_addr()?, "RocketMQ's gRPC protocol is served");
-        let door = grpc::Door::new(gateway.clone(), tls.map_or_else(tls::self_signed, Ok)?);
-        tasks.spawn(gateway.accept(socket, move |socket| door.clone().serve(socket)));
-    }
-    Ok(tasks)
 }
 
-fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    crate::server::bind(address).with_context(|| format!("cannot listen for RocketMQ clients on {address}"))
+impl Running {
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.push(AbortOnDropHandle::new(tokio::spawn(task)));
+    }
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
+    let socket = server::bind(address).with_context(|| format!("cannot listen for RocketMQ clients on {address}"))?;
+    let bound = socket.local_addr()?;
+    Ok((socket, bound))
 }
 
 impl Gateway {
-    async fn accept<F>(self: Arc<Self>, socket: TcpListener, serve: impl Fn(TcpStream) -> F)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        let mut connections = JoinSet::new();
-        while let Some(accepted) = self.api.stopping.run_until_cancelled(socket.accept()).await {
-            while connections.try_join_next().is_some() {}
-            match (accepted, self.connections.clone().try_acquire_owned()) {
-                (Ok((socket, _)), Ok(room)) => {
-                    let _ = socket.set_nodelay(true);
-                    let serving = serve(socket);
-                    connections.spawn(async move { (serving.await, drop(room)) });
-                }
-                (Ok(_), Err(_)) => tracing::debug!("a RocketMQ client is turned away, at `max_connections`"),
-                (Err(_), _) => tokio::time::sleep(AFTER_ACCEPT_ERROR).await,
-            }
-        }
-        drop(socket);
-        while connections.join_next().await.is_some() {}
-    }
-
     async fn follow_other_nodes(self: Arc<Self>) {
         let engine = &self.api.engine;
         while self.api.stopping.run_until_cancelled(tokio::time::sleep(LOOK_FOR_NODES_EVERY)).await.is_some() {

@@ -1,14 +1,14 @@
 //! The producers that are connected to this node, as its streams' checker.
 
 use super::ticket::{Protocol, Ticket};
-use crate::api::Api;
+use crate::api::Caller;
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Call, Checker, Stream, StreamName};
+use tmc_engine::{Call, Stream, Switchboard};
 use tmc_lifecycle::rocketmq::Word;
 use tmc_lifecycle::{Action, Actor, Answer, Error, Outcome, Record, limits};
 use tmc_remoting::properties::PRODUCER_GROUP;
@@ -43,7 +43,8 @@ pub struct Check {
 pub type Said = Result<Outcome, String>;
 
 pub struct Producers {
-    api: Weak<Api>,
+    /// Where Remoting clients reach this node, unless that depends on how they came.
+    pub address: Option<String>,
     book: Mutex<Book>,
 }
 
@@ -72,12 +73,13 @@ impl Line {
         (Line { producers: producers.clone(), protocol, checks, names: HashMap::new() }, unsent)
     }
 
-    pub fn join(&mut self, gateway: &super::Gateway, app: &str, name: &str) -> Result<(), Error> {
+    pub fn join(&mut self, caller: &Caller, name: &str) -> Result<(), Error> {
         if self.names.contains_key(name) {
             return Ok(());
         }
         limits::at_most("bytes of a group or topic", name.len(), limits::KEY_BYTES)?;
         limits::at_most("producer groups and topics of one client", self.names.len() + 1, NAMES_OF_A_LINE)?;
+        let app = caller.app()?;
         self.names.insert(name.into(), app.into());
         let (name, mut book) =
             (Name { app: app.into(), protocol: self.protocol, name: name.into() }, self.producers.book.lock());
@@ -88,7 +90,8 @@ impl Line {
         for ticket in missed {
             let actor = Box::new(Actor { name: "TMC".into(), reason: Some("a producer has connected".into()) });
             let check = Call::Operate { id: ticket.id(), action: Action::Check, actor, target: Box::default() };
-            tokio::spawn(gateway.tickets.stream_of(app, ticket)?.submit(vec![Ok(check)]));
+            // Its stream may have been removed since.
+            let _ = ticket.stream(caller).map(|stream| tokio::spawn(stream.submit(vec![Ok(check)])));
         }
         Ok(())
     }
@@ -120,13 +123,13 @@ impl Drop for Waiting<'_> {
 }
 
 impl Producers {
-    pub fn new(api: &Arc<Api>) -> Producers {
-        Producers { api: Arc::downgrade(api), book: Mutex::default() }
+    pub fn new(address: Option<String>) -> Producers {
+        Producers { address, book: Mutex::default() }
     }
 
     /// Takes the answer to a check. One that nobody waits for here gives the call that stores it.
     pub fn answered(&self, stream: &Stream, ticket: Ticket, said: Said) -> Option<Call> {
-        let waiting = self.book.lock().waiting.remove(&(stream.name().key(), ticket));
+        let waiting = self.book.lock().waiting.remove(&(stream.key(), ticket));
         let unheard = match waiting {
             Some(waiting) => waiting.send(said).err()?,
             None => said,
@@ -149,7 +152,7 @@ impl Producers {
         }
         let (ticket, (sender, mut said)) =
             (ticket.for_check(stream.now().since(record.prepared_at)), oneshot::channel());
-        let waiting = Waiting(self, (stream.name().key(), ticket));
+        let waiting = Waiting(self, (stream.key(), ticket));
         self.book.lock().waiting.insert(waiting.1, sender);
         for line in lines {
             if line.try_send(Check { record: record.clone(), ticket }).is_ok()
@@ -179,10 +182,12 @@ impl Producers {
 }
 
 #[async_trait]
-impl Checker for Producers {
-    async fn check(&self, name: &StreamName, records: &[Arc<Record>]) -> Result<Answer, String> {
-        let api = self.api.upgrade().ok_or("the server is stopping")?;
-        let stream = api.engine.stream(&name.app, &name.stream).map_err(|error| error.detail)?;
+impl Switchboard for Producers {
+    fn address(&self) -> Option<String> {
+        self.address.clone()
+    }
+
+    async fn check(&self, stream: &Stream, records: &[Arc<Record>]) -> Answer {
         let ask = |at: usize| async move { (records[at].content.id.clone(), self.ask(stream, &records[at]).await) };
         let asking = stream::iter(0..records.len()).map(ask).buffer_unordered(CHECKS_AT_ONCE);
         let mut answer = Answer::default();
@@ -193,6 +198,6 @@ impl Checker for Producers {
                 Err(cause) => drop(answer.causes.insert(id, cause)),
             }
         }
-        Ok(answer)
+        answer
     }
 }

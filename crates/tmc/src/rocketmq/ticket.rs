@@ -1,10 +1,9 @@
 //! Transaction ids that fit the two numbers which a Remoting client hands back, so that any node can take its word.
 
-use anyhow::bail;
-use std::collections::HashMap;
+use crate::api::Caller;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
-use tmc_engine::{Engine, Stream};
+use tmc_engine::Stream;
 use tmc_lifecycle::rocketmq::ID_STARTS;
 use tmc_lifecycle::{Code, Error};
 
@@ -61,6 +60,10 @@ impl Ticket {
         (self.rest >> PLACE_BITS).checked_sub(1).map(Duration::from_millis)
     }
 
+    pub fn stream(self, caller: &Caller) -> Result<&Stream, Error> {
+        stream_with(caller, self.place() >> DRAWN_BITS)
+    }
+
     fn place(self) -> u64 {
         self.rest & ((1 << PLACE_BITS) - 1)
     }
@@ -69,39 +72,31 @@ impl Ticket {
 pub struct Tickets {
     last: AtomicU64,
     drawn: [u64; 2],
-    /// By application, each with the bits that stand for it.
-    streams: HashMap<String, Vec<(u64, Stream)>>,
 }
 
 impl Tickets {
-    pub fn new(engine: &Engine) -> anyhow::Result<Tickets> {
-        let mut streams = HashMap::<_, Vec<(u64, Stream)>>::new();
-        for stream in engine.all_streams() {
-            let (name, bits) = (stream.name(), stream.name().key() & ((1 << STREAM_BITS) - 1));
-            let of_app = streams.entry(name.app.clone()).or_default();
-            if let Some((_, other)) = of_app.iter().find(|(theirs, _)| *theirs == bits) {
-                bail!("RocketMQ clients cannot tell the streams {name} and {} apart: rename one", other.name());
-            }
-            of_app.push((bits, stream.clone()));
-        }
-        Ok(Tickets { last: 0.into(), drawn: [(); 2].map(|()| fastrand::u64(..1 << DRAWN_BITS)), streams })
+    pub fn new() -> Tickets {
+        Tickets { last: 0.into(), drawn: [(); 2].map(|()| fastrand::u64(..1 << DRAWN_BITS)) }
     }
 
-    pub fn issue(&self, protocol: Protocol, stream: &Stream) -> Ticket {
+    pub fn issue(&self, protocol: Protocol, caller: &Caller, stream: &Stream) -> Result<Ticket, Error> {
+        stream_with(caller, bits_of(stream))?;
         self.last.fetch_max(microseconds(), Ordering::Relaxed);
         let number = self.last.fetch_add(1, Ordering::Relaxed) << DRAWN_BITS | self.drawn[0];
-        let known = self.of_app(&stream.name().app).find(|(_, it)| it.name() == stream.name());
-        Ticket { protocol, number, rest: known.map_or(0, |(bits, _)| *bits) << DRAWN_BITS | self.drawn[1] }
+        Ok(Ticket { protocol, number, rest: bits_of(stream) << DRAWN_BITS | self.drawn[1] })
     }
+}
 
-    pub fn stream_of(&self, app: &str, ticket: Ticket) -> Result<&Stream, Error> {
-        let found = self.of_app(app).find(|(bits, _)| *bits == ticket.place() >> DRAWN_BITS);
-        found.map(|(_, stream)| stream).ok_or_else(foreign)
-    }
+fn bits_of(stream: &Stream) -> u64 {
+    stream.key() & ((1 << STREAM_BITS) - 1)
+}
 
-    fn of_app(&self, app: &str) -> impl Iterator<Item = &(u64, Stream)> + use<'_> {
-        self.streams.get(app).into_iter().flatten()
-    }
+fn stream_with(caller: &Caller, bits: u64) -> Result<&Stream, Error> {
+    let mut alike = caller.streams("")?.into_iter().filter(|stream| bits_of(stream) == bits);
+    let stream = alike.next().ok_or_else(foreign)?;
+    let Some(other) = alike.next() else { return Ok(stream) };
+    let detail = format!("RocketMQ clients cannot tell {} from {}: rename one stream", stream.name(), other.name());
+    Err(Error::new(Code::InvalidField, detail))
 }
 
 pub fn foreign() -> Error {

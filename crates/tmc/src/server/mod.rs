@@ -9,20 +9,19 @@ mod listener;
 mod peers;
 mod stores;
 
-pub(crate) use peers::address as host_and_port;
 pub(crate) use activity::{Activity, Ticket};
 pub(crate) use body::{Budget, Framing, GuardedBody};
-pub(crate) use listener::bind;
+pub(crate) use listener::{Close, Listener, bind, connections_allowed, protocols};
+pub(crate) use peers::address as host_and_port;
 pub(crate) use stores::Stores;
 
 use crate::api::Api;
 use crate::config::Config;
-use crate::grpc;
 use crate::http::Problem;
+use crate::{grpc, rocketmq};
 use anyhow::{Context, bail};
 use axum::response::IntoResponse;
 use front::Front;
-use listener::Listener;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -69,6 +68,7 @@ pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
         lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));
     }
     lines.extend(server.dubbo.as_ref().map(|dubbo| format!("Dubbo port: {}", dubbo.address)));
+    lines.extend(server.rocketmq.ports.iter().map(|(protocol, at)| format!("RocketMQ {protocol} port: {at}")));
     // A closed stdout is no reason to stop serving.
     let _ = writeln!(std::io::stdout(), "{}\nlistening on: {}\nTMC is ready", lines.join("\n"), server.address());
     tokio::select! {
@@ -87,7 +87,7 @@ pub struct Server {
     listening: AbortOnDropHandle<()>,
     dubbo: Option<dubbo::Dubbo>,
     coordinator: Option<coordinator::Coordinator>,
-    rocketmq: tokio::task::JoinSet<()>,
+    rocketmq: rocketmq::Running,
 }
 
 impl Server {
@@ -109,17 +109,20 @@ impl Server {
         let advertised = args.advertise.clone().map_or_else(|| peers::address_of(address), Ok)?;
         let membership = Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp) });
         let specs = config.streams.into_iter().map(|stream| stream.stored_in(&stores.all)).collect();
-        let engine = Engine::start(specs, Options { membership, ..Options::default() }).await?;
+        let rocketmq = config.rocketmq.map(rocketmq::Ports::bind).transpose()?;
+        let switchboard = rocketmq.as_ref().map(rocketmq::Ports::switchboard);
+        let engine = Engine::start(specs, Options { membership, switchboard, ..Options::default() }).await?;
         let api = Arc::new(Api::new(engine, stores, advertised, config.keys));
         let limits = crate::config::Limits { max_connections, ..config.limits };
-        let rocketmq = crate::rocketmq::start(config.rocketmq, &api, limits)?;
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
-        let mut server = Server { api, address, listening, dubbo: None, coordinator: None };
+        let mut server =
+            Server { api, address, listening, dubbo: None, coordinator: None, rocketmq: Default::default() };
         let starting = async {
             // After listening, since the other nodes call back.
             server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
             server.coordinator = config.coordinator.map(|at| coordinator::Coordinator::start(at, server.api.clone()));
+            server.rocketmq = rocketmq.map(|ports| ports.serve(&server.api, limits)).unwrap_or_default();
             if let Some(dubbo) = config.dubbo {
                 let node = (address, args.advertise.as_deref());
                 server.dubbo = Some(dubbo::Dubbo::start(dubbo, &server.api, limits, node).await?);
@@ -153,6 +156,7 @@ impl Server {
             store.close().await;
         }
         let ports = self.dubbo.iter_mut().map(|dubbo| &mut dubbo.listening).chain([&mut self.listening]);
+        let ports = ports.chain(&mut self.rocketmq.tasks);
         let _ = tokio::time::timeout(LAST_REPLIES, futures_util::future::join_all(ports)).await;
     }
 }

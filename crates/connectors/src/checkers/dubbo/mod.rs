@@ -131,7 +131,7 @@ impl Checker for DubboChecker {
             let keys = keys_in(&result, list)?;
             Ok::<_, String>(keyed().filter(|(_, key)| keys.contains(key)).map(|(id, _)| id.clone()).collect())
         };
-        Ok(Answer { commit: ids_in("commit")?, rollback: ids_in("rollback")?, fenced: false, by_key: true })
+        Ok(Answer { commit: ids_in("commit")?, rollback: ids_in("rollback")?, by_key: true, ..Answer::default() })
     }
 
     fn timeout(&self) -> Duration {

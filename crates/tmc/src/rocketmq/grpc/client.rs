@@ -42,7 +42,7 @@ impl Caller {
 
     pub fn take_checks_of(&self, client: &mut Client, topic: &Option<pb::Resource>) -> Result<(), Error> {
         namespace_of(topic).clone_into(&mut client.namespace);
-        client.line.join(&self.gateway, &self.app, &name_of(topic))
+        client.line.join(&self.admitted()?, &name_of(topic))
     }
 
     pub async fn telemetry(self, mut heard: Streaming<pb::TelemetryCommand>, said: mpsc::Sender<pb::TelemetryCommand>) {
@@ -58,7 +58,13 @@ impl Caller {
             loop {
                 let command = tokio::select! {
                     command = heard.message() => match command {
-                        Ok(Some(pb::TelemetryCommand { settings: Some(asked), .. })) => self.settings(&client, asked),
+                        Ok(Some(pb::TelemetryCommand { settings: Some(asked), .. })) => {
+                            let (settings, result) = match self.settings(&client, asked) {
+                                Ok(settings) => (Some(settings), Ok(())),
+                                Err(error) => (None, Err(error)),
+                            };
+                            pb::TelemetryCommand { status: status_of(result), settings, ..Default::default() }
+                        }
                         Ok(Some(_)) => continue,
                         Ok(None) | Err(_) => return,
                     },
@@ -83,24 +89,24 @@ impl Caller {
     }
 
     fn settle_held(&self, client: &Client, settlement: &Settlement) {
+        let Ok(caller) = self.admitted() else { return };
         let groups = client.held.iter().map(|(receipt, (names, _))| (&**names, receipt.clone())).into_group_map();
         for ((topic, group), receipts) in groups {
-            let Ok(stream) = self.gateway.api.engine.stream_of_queue(&self.app, topic) else { continue };
+            let Ok(stream) = caller.stream_of_queue(topic) else { continue };
             for receipts in receipts.chunks(limits::BATCH) {
                 drop(stream.settle(topic, group, receipts.into(), settlement.clone(), true));
             }
         }
     }
 
-    fn settings(&self, client: &Mutex<Client>, asked: pb::Settings) -> pb::TelemetryCommand {
-        let (engine, mut joined) = (&self.gateway.api.engine, Ok(()));
+    fn settings(&self, client: &Mutex<Client>, asked: pb::Settings) -> Result<pb::Settings, Error> {
+        let caller = self.admitted()?;
         let mut settings = pb::Settings { metric: Some(pb::Nothing {}), ..asked };
         if let Some(publishing) = &mut settings.publishing {
-            joined = publishing
-                .topics
-                .iter()
-                .try_for_each(|topic| self.take_checks_of(&mut client.lock(), &Some(topic.clone())));
-            let largest = engine.streams(&self.app).map(|stream| stream.policy().max_body_bytes).max();
+            for topic in &publishing.topics {
+                self.take_checks_of(&mut client.lock(), &Some(topic.clone()))?;
+            }
+            let largest = caller.streams("")?.iter().map(|stream| stream.policy().max_body_bytes).max();
             publishing.max_body_size = largest.unwrap_or(limits::DEFAULT_BODY_BYTES) as i32;
             let Retry { attempts, backoff, max_backoff } = SEND_RETRY;
             let doubling = pb::retry_policy::Exponential {
@@ -116,10 +122,8 @@ impl Caller {
             settings.backoff_policy = Some(policy);
         }
         if let Some(subscription) = &mut settings.subscription {
-            let stream = subscription
-                .subscriptions
-                .iter()
-                .find_map(|it| engine.stream_of_queue(&self.app, &name_of(&it.topic)).ok());
+            let stream =
+                subscription.subscriptions.iter().find_map(|it| caller.stream_of_queue(&name_of(&it.topic)).ok());
             let retry = stream.map_or(Policy::default().retry, |stream| stream.policy().retry);
             let gaps = pb::retry_policy::Customized {
                 next: (1..=LISTED_GAPS).map(|attempt| retry.gap(attempt).into()).collect(),
@@ -131,7 +135,7 @@ impl Caller {
             (subscription.fifo, subscription.receive_batch_size) = (Some(false), Some(RECEIVE_BATCH));
             subscription.long_polling_timeout = Some(LONG_POLL.into());
         }
-        pb::TelemetryCommand { status: status_of(joined), settings: Some(settings), ..Default::default() }
+        Ok(settings)
     }
 }
 

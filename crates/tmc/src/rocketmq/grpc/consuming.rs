@@ -30,7 +30,7 @@ impl Caller {
             visibility: request.invisible_duration.filter(|_| !request.auto_renew).map_or(LEASE, Duration::from),
             ..Receive::new(names.0.clone(), names.1.clone())
         };
-        let stream = self.gateway.api.engine.stream_of_queue(&self.app, &names.0)?;
+        let stream = self.admitted()?.stream_of_queue(&names.0)?.clone();
         let leased = stream.receive_only(receive, &filter).await?;
         if let Some(client) = request.auto_renew.then(|| self.client()).flatten() {
             client.lock().held.extend(leased.iter().map(|it| (it.receipt(), (names.clone(), Instant::now()))));
@@ -84,11 +84,6 @@ impl Caller {
             receipts.iter().for_each(|receipt| drop(held.remove(receipt)));
         }
         let topic = name_of(topic);
-        self.gateway
-            .api
-            .engine
-            .stream_of_queue(&self.app, &topic)?
-            .settle(&topic, &name_of(group), receipts, how, false)
-            .await
+        self.admitted()?.stream_of_queue(&topic)?.settle(&topic, &name_of(group), receipts, how, false).await
     }
 }

@@ -12,16 +12,17 @@ mod pb {
 }
 
 use super::Gateway;
-use crate::server::{Activity, Budget, Framing, GuardedBody, Ticket};
+use crate::api;
+use crate::server::{self, Activity, Budget, Close, Framing, GuardedBody, Ticket};
+use axum::BoxError;
 use bytes::{BufMut, Bytes};
 use client::Clients;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use pb::messaging_service_server::MessagingServiceServer;
 use prost::Message;
 use rustls::ServerConfig;
@@ -30,23 +31,18 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 use tmc_lifecycle::{Code, Error};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tonic::body::Body;
 use tower::ServiceExt;
 
 const TLS_HANDSHAKE: u8 = 0x16;
-const LOOK_FOR_IDLENESS_EVERY: Duration = Duration::from_secs(1);
-const CLOSING_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Door {
     gateway: Arc<Gateway>,
     tls: TlsAcceptor,
-    service: MessagingServiceServer<Service>,
     budget: Arc<Budget>,
     clients: Arc<Clients>,
 }
@@ -62,22 +58,34 @@ struct Caller {
     address: IpAddr,
 }
 
+impl Caller {
+    /// Asked for at each use, since a telemetry stream outlives changes of the configuration.
+    fn admitted(&self) -> Result<api::Caller, Error> {
+        api::Caller::admit_as(&self.gateway.api, &self.app)
+    }
+}
+
 impl Door {
     pub(super) fn new(gateway: Arc<Gateway>, tls: ServerConfig) -> Arc<Door> {
         let (frame_bytes, limits) = (gateway.api.max_frame_bytes(), gateway.limits);
         let budget = Arc::new(Budget::new(limits.max_reading_bytes.max(frame_bytes), limits.request_timeout));
-        let service = MessagingServiceServer::new(Service).max_decoding_message_size(frame_bytes);
-        Arc::new(Door { gateway, tls: Arc::new(tls).into(), service, budget, clients: Arc::default() })
+        Arc::new(Door { gateway, tls: Arc::new(tls).into(), budget, clients: Arc::default() })
     }
 
-    pub async fn serve(self: Arc<Self>, socket: TcpStream) {
-        if let Err(why) = self.converse(socket).await {
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, activity: Arc<Activity>, close: Close) {
+        if let Err(why) = self.converse(socket, activity, close).await {
             tracing::debug!(%why, "a RocketMQ client's connection is closed");
         }
     }
 
-    async fn converse(self: Arc<Self>, socket: TcpStream) -> anyhow::Result<()> {
-        let (gateway, peer, activity) = (self.gateway.clone(), socket.peer_addr()?.ip(), Activity::new());
+    async fn converse(
+        self: Arc<Self>,
+        socket: TcpStream,
+        activity: Arc<Activity>,
+        mut close: Close,
+    ) -> Result<(), BoxError> {
+        let peer = socket.peer_addr()?.ip();
+        socket.set_nodelay(true)?;
         let opening = async {
             let mut first = [0];
             socket.peek(&mut first).await?;
@@ -86,23 +94,18 @@ impl Door {
                 _ => Either::Right(socket),
             })
         };
-        let socket = TokioIo::new(timeout(gateway.limits.request_timeout, opening).await??);
-        let mut protocol = http2::Builder::new(TokioExecutor::new());
-        protocol.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(30)).max_concurrent_streams(4096);
-        let service = service_fn(|request| self.clone().answer(request, peer, activity.begin_request()));
-        let mut connection = pin!(protocol.serve_connection(socket, service));
-        let idleness = async {
-            let limits = &gateway.limits;
-            let limit = || if activity.has_had_a_request() { limits.idle_timeout } else { limits.request_timeout };
-            while activity.idle_since().is_none_or(|since| since.elapsed() < limit()) {
-                sleep(LOOK_FOR_IDLENESS_EVERY).await;
-            }
+        let socket = tokio::select! {
+            opened = opening => TokioIo::new(opened?),
+            _ = &mut close => return Ok(()),
         };
+        let service = service_fn(move |request| self.clone().answer(request, peer, activity.begin_request()));
+        let protocol = server::protocols().http2_only();
+        let mut connection = pin!(protocol.serve_connection(socket, service));
         tokio::select! {
-            ended = &mut connection => return Ok(ended?),
-            _ = gateway.api.stopping.run_until_cancelled(idleness) => connection.as_mut().graceful_shutdown(),
+            ended = &mut connection => return ended,
+            _ = close => connection.as_mut().graceful_shutdown(),
         }
-        Ok(timeout(CLOSING_GRACE, connection).await??)
+        connection.await
     }
 
     async fn answer(
@@ -127,7 +130,8 @@ impl Door {
             id,
             address,
         });
-        let response = self.service.clone().oneshot(request).await?;
+        let service = MessagingServiceServer::new(Service).max_decoding_message_size(gateway.api.max_frame_bytes());
+        let response = service.oneshot(request).await?;
         Ok(match tonic::Status::from_header_map(response.headers()).map(|status| status.code()) {
             Some(tonic::Code::Unimplemented) => {
                 refusal(Error::new(Code::UnknownCall, format!("TMC does not support {call:?}")))
@@ -143,7 +147,10 @@ impl Door {
         let access_key = part("Credential=").and_then(|credential| credential.split('/').next());
         let signature = part("Signature=").and_then(|hex| const_hex::decode(hex).ok()).unwrap_or_default();
         let signed = text_of(headers, "x-mq-date-time").as_bytes();
-        self.gateway.accounts.admit(access_key, |key| key.has_signed_text(signed, &signature)).cloned()
+        self.gateway
+            .accounts
+            .admit(&self.gateway.api, access_key, |key| key.has_signed_text(signed, &signature))
+            .cloned()
     }
 }
 

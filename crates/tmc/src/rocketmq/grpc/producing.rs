@@ -33,20 +33,23 @@ impl Caller {
         Ok(join_all(submitted).await)
     }
 
-    fn prepare_of(&self, message: pb::Message) -> Result<(&Stream, Prepare), Error> {
-        let stream = self.gateway.api.engine.stream_of_topic(&self.app, &name_of(&message.topic))?;
+    fn prepare_of(&self, message: pb::Message) -> Result<(Stream, Prepare), Error> {
+        let caller = self.admitted()?;
+        let stream = caller.stream_of_topic(&name_of(&message.topic))?;
         let topic = message.topic.clone();
         let draft = draft_of(message, stream.policy().max_body_bytes)?;
         // A producer need not have named the topic in its settings.
         if let Some(client) = draft.is_half.then(|| self.client()).flatten() {
             self.take_checks_of(&mut client.lock(), &topic)?;
         }
-        Ok((stream, intake::prepare(self.gateway.tickets.issue(Protocol::Grpc, stream), self.address, vec![draft])?))
+        let ticket = self.gateway.tickets.issue(Protocol::Grpc, &caller, stream)?;
+        Ok((stream.clone(), intake::prepare(ticket, self.address, vec![draft])?))
     }
 
     pub async fn end_transaction(&self, request: pb::EndTransactionRequest) -> Result<(), Error> {
         let ticket = Ticket::parse(&request.transaction_id).ok_or_else(foreign)?;
-        let stream = self.gateway.tickets.stream_of(&self.app, ticket)?;
+        let caller = self.admitted()?;
+        let stream = ticket.stream(&caller)?;
         let said = match request.resolution() {
             Resolution::Commit => Ok(Outcome::Commit),
             Resolution::Rollback => Ok(Outcome::Rollback),

@@ -37,8 +37,8 @@ impl Caller {
     /// One queue, at the addresses that the client used, which is right behind NAT and a load balancer too.
     fn queues(&self, topic: Option<pb::Resource>, endpoints: Vec<u8>) -> (Option<pb::Status>, Vec<pb::MessageQueue>) {
         use pb::MessageType::{Delay, Fifo, Normal, Transaction};
-        let (engine, name) = (&self.gateway.api.engine, name_of(&topic));
-        let known = engine.stream_of_queue(&self.app, &name).or_else(|_| engine.stream_of_topic(&self.app, &name));
+        let name = name_of(&topic);
+        let known = self.admitted().and_then(|it| it.stream_of_queue(&name).or(it.stream_of_topic(&name)).map(drop));
         let queue = pb::MessageQueue {
             topic,
             permission: pb::message_queue::Permission::ReadWrite.into(),
@@ -46,7 +46,7 @@ impl Caller {
             accept_message_types: [Normal, Fifo, Delay, Transaction].map(i32::from).into(),
         };
         let queues = Vec::from_iter(known.is_ok().then_some(queue));
-        (status_of(known.map(drop)), queues)
+        (status_of(known), queues)
     }
 }
 

@@ -7,13 +7,14 @@ use super::outbox::{Asker, Outbox, ok, refusal};
 use super::queue::{Held, QUEUES};
 use super::sending::Letter;
 use super::subscription::{Leased, Pull, Subscription, pulled};
-use crate::api::Api;
+use crate::api::Caller;
 use crate::rocketmq::intake::{RECEIPT, delay_of};
 use crate::rocketmq::{given_up, qualified};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Value, json};
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,8 +39,8 @@ pub enum Done {
     Settled(Asker, Result<Vec<String>, Error>),
 }
 
+#[derive(Default)]
 pub struct Consuming {
-    api: Arc<Api>,
     client_id: String,
     /// What the last heartbeat asked for, or why it cannot be had.
     filters: HashMap<Names, Result<Arc<Filter>, Error>>,
@@ -67,11 +68,6 @@ fn retry_or_give_up(is_last: bool, delay: Option<Duration>) -> Settlement {
 }
 
 impl Consuming {
-    pub fn new(api: Arc<Api>) -> Consuming {
-        let (client_id, filters, subscriptions, orderly_groups, running) = Default::default();
-        Consuming { api, client_id, filters, subscriptions, orderly_groups, running }
-    }
-
     pub fn has_room(&self) -> bool {
         self.running.len() < 2 * QUEUES * SUBSCRIPTIONS
     }
@@ -119,10 +115,10 @@ impl Consuming {
         self.subscriptions.values_mut().for_each(|subscription| subscription.tick(elapsed));
     }
 
-    pub fn answer(&mut self, app: &str, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
+    pub fn answer(&mut self, caller: &Caller, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
         let (mut response, mut body) = (ok(), String::new());
         match frame.code {
-            request::PULL => return self.pull(app, frame, out),
+            request::PULL => return self.pull(caller, frame, out),
             request::SEND_BACK => return self.take_back(frame),
             request::STORE_OFFSET => {
                 if let Some(subscription) = self.subscriptions.get_mut(&names_of(frame)?) {
@@ -132,7 +128,7 @@ impl Consuming {
             // Never "none", after which a client would ask for the end of the queue.
             request::GET_OFFSET => {
                 let (names, queue) = (names_of(frame)?, queue_of(frame)?);
-                let subscription = self.subscription(app, &names, &out.namespace).ok();
+                let subscription = self.subscription(caller, &names, &out.namespace).ok();
                 let offset = subscription.map(|it| it.queues[queue].start_over());
                 response = response.with("offset", offset.unwrap_or_default().to_string());
             }
@@ -156,19 +152,24 @@ impl Consuming {
         Ok(())
     }
 
-    fn subscription(&mut self, app: &str, names: &Names, namespace: &str) -> Result<&mut Subscription, Error> {
-        if !self.subscriptions.contains_key(names) {
-            limits::at_most("subscriptions of one client", self.subscriptions.len() + 1, SUBSCRIPTIONS)?;
-            limits::at_most("bytes of the topic", names.1.len(), super::sending::TOPIC_BYTES)?;
-            let (group, topic) = (qualified(namespace, &names.0), qualified(namespace, &names.1));
-            limits::name("group", &group)?;
-            let stream = self.api.engine.stream_of_queue(app, &topic)?.clone();
-            return Ok(self.subscriptions.entry(names.clone()).or_insert(Subscription::new(stream, topic, group)));
-        }
-        Ok(self.subscriptions.get_mut(names).expect("it was just found"))
+    fn subscription(&mut self, caller: &Caller, names: &Names, namespace: &str) -> Result<&mut Subscription, Error> {
+        let count = self.subscriptions.len();
+        let subscription = match self.subscriptions.entry(names.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                limits::at_most("subscriptions of one client", count + 1, SUBSCRIPTIONS)?;
+                limits::at_most("bytes of the topic", names.1.len(), super::sending::TOPIC_BYTES)?;
+                let (group, topic) = (qualified(namespace, &names.0), qualified(namespace, &names.1));
+                limits::name("group", &group)?;
+                place.insert(Subscription::new(caller.stream_of_queue(&topic)?.clone(), topic, group))
+            }
+        };
+        // The configuration may have moved the topic.
+        subscription.stream = caller.stream_of_queue(&subscription.topic)?.clone();
+        Ok(subscription)
     }
 
-    fn pull(&mut self, app: &str, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
+    fn pull(&mut self, caller: &Caller, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
         let (asker, names, queue, flags) =
             (Asker::of(frame), names_of(frame)?, queue_of(frame)?, frame.number::<u32>("sysFlag")?);
         let wait = if flags & MAY_WAIT == 0 { 0 } else { frame.number("suspendTimeoutMillis")? };
@@ -187,7 +188,7 @@ impl Consuming {
         };
         let pull = Pull { asker, queue, offset, max: frame.number("maxMsgNums")?, wait };
         let is_orderly = self.orderly_groups.contains(&names.0);
-        let subscription = self.subscription(app, &names, &out.namespace)?;
+        let subscription = self.subscription(caller, &names, &out.namespace)?;
         if flags & STORES_OFFSET != 0 {
             subscription.store_offset(queue, offset.min(frame.number("commitOffset")?));
         }
@@ -209,7 +210,7 @@ impl Consuming {
     }
 
     /// The Java client's other way to send a message back, which may come by any node.
-    pub fn take_back_as_message(&mut self, app: &str, letter: &Letter, out: &Outbox) -> Result<(), Error> {
+    pub fn take_back_as_message(&mut self, caller: &Caller, letter: &Letter, out: &Outbox) -> Result<(), Error> {
         let receipt = properties::split(letter.properties).find(|(name, _)| *name == RECEIPT);
         let foreign =
             || Error::new(Code::InvalidField, "only a message that TMC gave a consumer can go to a retry topic");
@@ -222,7 +223,7 @@ impl Consuming {
         for queue in self.subscriptions.values_mut().flat_map(|it| &mut it.queues) {
             queue.held.retain(|held| held.receipt != receipt);
         }
-        let stream = self.api.engine.stream_of_queue(app, topic)?;
+        let stream = caller.stream_of_queue(topic)?;
         let settling = stream.settle(topic, &group, vec![receipt.into()], retry_or_give_up(is_last, None), false);
         self.running.push(settling.map(move |settled| Done::Settled(asker, settled)).boxed());
         Ok(())

@@ -10,6 +10,7 @@ mod subscription;
 
 use super::Gateway;
 use super::producers::Check;
+use crate::server::{Activity, Close};
 use bytes::{Buf, BytesMut};
 use futures_util::{FutureExt, StreamExt};
 use session::Session;
@@ -45,10 +46,11 @@ impl Door {
         Arc::new(Door { gateway, reading_bytes: 0.into() })
     }
 
-    pub async fn serve(self: Arc<Self>, mut socket: TcpStream) {
+    pub async fn serve(self: Arc<Self>, mut socket: TcpStream, activity: Arc<Activity>, close: Close) {
+        let _ = socket.set_nodelay(true);
         let (Ok(local), Ok(peer)) = (socket.local_addr(), socket.peer_addr()) else { return };
         let (mut session, checks) = Session::new(self.gateway.clone(), local, peer.ip());
-        let ended = self.converse(&mut socket, &mut session, checks).await;
+        let ended = self.converse(&mut socket, &mut session, checks, &activity, close).await;
         let last_replies = async {
             let mut replies = session.close().await;
             if ended.is_ok() {
@@ -66,13 +68,18 @@ impl Door {
         socket: &mut TcpStream,
         session: &mut Session,
         mut checks: mpsc::Receiver<Check>,
+        activity: &Arc<Activity>,
+        mut close: Close,
     ) -> anyhow::Result<()> {
         let ((mut reading, mut writing), mut inbox) = (socket.split(), Inbox::new(self));
-        let (mut stopping, mut hold) = (pin!(self.gateway.api.stopping.cancelled()), pin!(sleep(HOLD)));
+        let (mut hold, mut busy) = (pin!(sleep(HOLD)), None);
         let (mut ticks, mut is_holding) = (interval_at(Instant::now() + TICK, TICK), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            inbox.hand_to(session)?;
+            if inbox.hand_to(session)? && busy.is_none() {
+                busy.insert(activity.begin_request()).arrived();
+            }
+            busy.take_if(|_| !session.is_busy());
             if session.sending.is_awaited() {
                 session.sending.submit();
             } else if session.sending.has_calls() && !is_holding {
@@ -96,7 +103,10 @@ impl Door {
                     shrink(&mut session.out.bytes);
                 }
                 _ = ticks.tick() => {
-                    inbox.tick()?;
+                    // A frame may be waiting for the server, and not the other way round.
+                    if session.sending.has_room() {
+                        inbox.tick()?;
+                    }
                     session.consuming.tick(TICK);
                 }
                 () = &mut hold, if is_holding => {
@@ -104,7 +114,7 @@ impl Door {
                     session.sending.submit();
                 }
                 Some(check) = checks.recv(), if can_reply => session.send_check(&check),
-                () = &mut stopping => return Ok(()),
+                _ = &mut close => return Ok(()),
                 read = reading.read_buf(&mut inbox.bytes), if can_read => {
                     if read? == 0 {
                         return Ok(());
@@ -127,26 +137,25 @@ struct Inbox<'a> {
     bytes: BytesMut,
     /// What the door's budget knows of.
     charged: usize,
-    has_had_a_frame: bool,
-    /// Both since the last whole frame.
-    quiet_for: Duration,
+    /// Since the last whole frame.
     unfinished_for: Duration,
 }
 
 impl<'a> Inbox<'a> {
     fn new(door: &'a Door) -> Inbox<'a> {
-        let (bytes, charged, has_had_a_frame, quiet_for, unfinished_for) = Default::default();
-        Inbox { door, bytes, charged, has_had_a_frame, quiet_for, unfinished_for }
+        Inbox { door, bytes: BytesMut::new(), charged: 0, unfinished_for: Duration::ZERO }
     }
 
-    fn hand_to(&mut self, session: &mut Session) -> Result<(), Error> {
+    /// Returns whether there was a frame.
+    fn hand_to(&mut self, session: &mut Session) -> Result<bool, Error> {
+        let before = self.bytes.len();
         let Gateway { api, limits, .. } = &*self.door.gateway;
         while session.has_room()
             && let Some((frame, length)) = Frame::parse(&self.bytes, api.max_frame_bytes())?
         {
             session.take(&frame);
             self.bytes.advance(length);
-            (self.has_had_a_frame, self.quiet_for, self.unfinished_for) = (true, Duration::ZERO, Duration::ZERO);
+            self.unfinished_for = Duration::ZERO;
         }
         shrink(&mut self.bytes);
         self.bytes.reserve(READ_BYTES);
@@ -157,7 +166,7 @@ impl<'a> Inbox<'a> {
         {
             return Err(Error::new(Code::Overloaded, "too many bytes of other frames are still arriving"));
         }
-        Ok(())
+        Ok(self.bytes.len() < before)
     }
 
     /// Returns what all connections hold.
@@ -168,12 +177,10 @@ impl<'a> Inbox<'a> {
 
     fn tick(&mut self) -> anyhow::Result<()> {
         let limits = &self.door.gateway.limits;
-        self.quiet_for += TICK;
-        if !self.bytes.is_empty() || !self.has_had_a_frame {
+        if !self.bytes.is_empty() {
             self.unfinished_for += TICK;
         }
         anyhow::ensure!(self.unfinished_for <= limits.request_timeout, "a frame did not arrive in full in time");
-        anyhow::ensure!(self.quiet_for <= limits.idle_timeout, "it is idle");
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! A connection's sends and commits. What arrives together goes to its stream as one submission.
 
 use super::outbox::{Asker, Outbox, ok, refusal};
+use crate::api::Caller;
 use crate::rocketmq::intake::{self, Draft};
 use crate::rocketmq::producers::Line;
 use crate::rocketmq::ticket::{Protocol, Ticket};
@@ -113,20 +114,20 @@ impl Sending {
         self.is_awaited
     }
 
-    pub fn send(&mut self, app: &str, letter: &Letter, namespace: &str) -> Result<(), Error> {
+    pub fn send(&mut self, caller: &Caller, letter: &Letter, namespace: &str) -> Result<(), Error> {
         limits::at_most("bytes of the topic", letter.topic.len(), TOPIC_BYTES)?;
-        let (gateway, topic) = (self.gateway.clone(), qualified(namespace, letter.topic));
-        let stream = gateway.api.engine.stream_of_topic(app, &topic)?;
+        let topic = qualified(namespace, letter.topic);
+        let stream = caller.stream_of_topic(&topic)?;
         let mut drafts = letter.drafts(&topic, stream.policy().max_body_bytes)?;
         if let Some(half) = drafts.first_mut().filter(|draft| draft.is_half) {
             let group = qualified(namespace, letter.frame.text(letter.name("producerGroup", "a"))?);
             // A client may send for some time before its first heartbeat.
-            self.line.join(&gateway, app, &group)?;
+            self.line.join(caller, &group)?;
             if half.message.header(PRODUCER_GROUP) != Some(&group) {
                 half.set_header(PRODUCER_GROUP, &group)?;
             }
         }
-        let ticket = gateway.tickets.issue(Protocol::Remoting, stream);
+        let ticket = self.gateway.tickets.issue(Protocol::Remoting, caller, stream)?;
         let prepare = intake::prepare(ticket, self.peer, drafts)?;
         let (asker, queue) = (Asker::of(letter.frame), letter.number("queueId", "e")?.unwrap_or_default().max(0));
         let bytes = prepare.content.weight();
@@ -135,10 +136,10 @@ impl Sending {
         Ok(())
     }
 
-    pub fn end_transaction(&mut self, app: &str, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
+    pub fn end_transaction(&mut self, caller: &Caller, frame: &Frame, out: &mut Outbox) -> Result<(), Error> {
         let (number, rest) = (frame.number("commitLogOffset")?, frame.number("tranStateTableOffset")?);
-        let (gateway, ticket) = (self.gateway.clone(), Ticket { protocol: Protocol::Remoting, number, rest });
-        let (stream, asker) = (gateway.tickets.stream_of(app, ticket)?, Asker::of(frame));
+        let ticket = Ticket { protocol: Protocol::Remoting, number, rest };
+        let (stream, asker) = (ticket.stream(caller)?, Asker::of(frame));
         let said = match frame.number("commitOrRollback")? {
             8 => Ok(Outcome::Commit),
             12 => Ok(Outcome::Rollback),
@@ -147,7 +148,7 @@ impl Sending {
             other => return Err(Error::new(Code::InvalidField, format!("there is no outcome {other}"))),
         };
         let call = if ticket.age_of_check().is_some() || frame.field("fromTransactionCheck") == Some("true") {
-            gateway.producers.answered(stream, ticket, said)
+            self.gateway.producers.answered(stream, ticket, said)
         } else {
             said.ok().map(|outcome| Call::Hear { id: ticket.id(), word: Word::Own(outcome) })
         };
@@ -159,7 +160,7 @@ impl Sending {
     }
 
     fn add(&mut self, stream: &Stream, call: Call, slip: Slip, bytes: usize) {
-        let at = self.forming.iter().position(|batch| batch.stream.name() == stream.name()).unwrap_or_else(|| {
+        let at = self.forming.iter().position(|batch| batch.stream.key() == stream.key()).unwrap_or_else(|| {
             self.forming.push(Batch { stream: stream.clone(), calls: Vec::new(), slips: Vec::new(), bytes: 0 });
             self.forming.len() - 1
         });

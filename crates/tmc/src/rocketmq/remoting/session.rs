@@ -5,6 +5,7 @@ use super::consuming::{Consuming, RETRY};
 use super::outbox::{Asker, Outbox, ok, refusal};
 use super::queue::QUEUES;
 use super::sending::{Letter, Sending};
+use crate::api::Caller;
 use crate::rocketmq::producers::{Check, Line};
 use crate::rocketmq::ticket::Protocol;
 use crate::rocketmq::{Gateway, qualified, unqualified};
@@ -32,10 +33,10 @@ pub struct Session {
 impl Session {
     pub(super) fn new(gateway: Arc<Gateway>, local: SocketAddr, peer: IpAddr) -> (Session, mpsc::Receiver<Check>) {
         let local = SocketAddr::new(local.ip().to_canonical(), local.port());
-        let address = gateway.address.clone().unwrap_or_else(|| local.to_string());
+        let address = gateway.producers.address.clone().unwrap_or_else(|| local.to_string());
         let host = address.parse().unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
         let (line, checks) = Line::new(&gateway.producers, Protocol::Remoting);
-        let (sending, consuming) = (Sending::new(gateway.clone(), line, peer), Consuming::new(gateway.api.clone()));
+        let (sending, consuming) = (Sending::new(gateway.clone(), line, peer), Consuming::default());
         let out = Outbox { bytes: BytesMut::new(), host, namespace: String::new() };
         (Session { gateway, address, app: None, sending, consuming, out }, checks)
     }
@@ -43,6 +44,12 @@ impl Session {
     /// Whether another request may be read.
     pub fn has_room(&self) -> bool {
         self.out.has_room() && self.sending.has_room() && self.consuming.has_room()
+    }
+
+    /// Whether the client is owed anything that it could take.
+    pub fn is_busy(&self) -> bool {
+        let Session { sending, consuming, out, .. } = self;
+        sending.has_calls() || !sending.running.is_empty() || (!consuming.running.is_empty() && out.has_room())
     }
 
     pub fn take(&mut self, frame: &Frame) {
@@ -62,27 +69,27 @@ impl Session {
         if frame.code == request::ROUTE {
             return self.route(frame);
         }
-        let app = self.admit(frame)?;
-        let (app, Session { sending, consuming, out, .. }) = (&*app, &mut *self);
+        let (caller, Session { sending, consuming, out, .. }) = (&self.admit(frame)?, &mut *self);
         match frame.code {
             request::SEND | request::SEND_SHORT | request::SEND_BATCH => match Letter::of(frame)? {
-                letter if letter.topic.starts_with(RETRY) => consuming.take_back_as_message(app, &letter, out),
-                letter => sending.send(app, &letter, &out.namespace),
+                letter if letter.topic.starts_with(RETRY) => consuming.take_back_as_message(caller, &letter, out),
+                letter => sending.send(caller, &letter, &out.namespace),
             },
-            request::END_TRANSACTION => sending.end_transaction(app, frame, out),
-            request::HEARTBEAT => self.heartbeat(app, frame),
+            request::END_TRANSACTION => sending.end_transaction(caller, frame, out),
+            request::HEARTBEAT => self.heartbeat(caller, frame),
             request::UNREGISTER => {
                 frame.field("producerGroup").inspect(|group| sending.line.leave(&qualified(&out.namespace, group)));
                 frame.field("consumerGroup").inspect(|group| consuming.leave(group));
                 out.reply(Asker::of(frame), ok());
                 Ok(())
             }
-            _ => consuming.answer(app, frame, out),
+            _ => consuming.answer(caller, frame, out),
         }
     }
 
-    fn admit(&mut self, frame: &Frame) -> Result<Arc<str>, Error> {
-        let app = self.gateway.accounts.admit(frame.field("AccessKey"), |key| key.has_signed(frame))?;
+    fn admit(&mut self, frame: &Frame) -> Result<Caller, Error> {
+        let Gateway { api, accounts, .. } = &*self.gateway;
+        let app = accounts.admit(api, frame.field("AccessKey"), |key| key.has_signed(frame))?;
         if self.app.get_or_insert_with(|| app.clone()) != app {
             return Err(Error::new(Code::Forbidden, "one connection serves one application"));
         }
@@ -90,7 +97,7 @@ impl Session {
             tmc_lifecycle::limits::name("namespace", namespace)?;
             self.out.namespace = namespace.into();
         }
-        Ok(app.clone())
+        Caller::admit_as(api, app)
     }
 
     /// Each node of a cluster is a broker, so that a client that loses one goes on with the others.
@@ -113,10 +120,10 @@ impl Session {
         Ok(())
     }
 
-    fn heartbeat(&mut self, app: &str, frame: &Frame) -> Result<(), Error> {
+    fn heartbeat(&mut self, caller: &Caller, frame: &Frame) -> Result<(), Error> {
         let Heartbeat { client_id, producer_data_set, consumer_data_set } = body_of(frame)?;
         for Group { group_name, .. } in producer_data_set.unwrap_or_default() {
-            self.sending.line.join(&self.gateway, app, &qualified(&self.out.namespace, &group_name))?;
+            self.sending.line.join(caller, &qualified(&self.out.namespace, &group_name))?;
         }
         self.consuming.subscribe(client_id, consumer_data_set.unwrap_or_default(), &mut self.out)?;
         self.out.reply(Asker::of(frame), ok());

@@ -22,8 +22,8 @@ const HELD: usize = 8192;
 pub struct Subscription {
     /// Tells it from any other.
     pub number: u64,
-    stream: Stream,
-    topic: String,
+    pub stream: Stream,
+    pub topic: String,
     group: String,
     pub queues: [Queue; QUEUES],
     age: Duration,
