@@ -5,6 +5,7 @@ mod databases;
 mod destinations;
 mod http;
 mod input;
+mod outlet;
 pub mod settings;
 mod tls;
 
@@ -13,4 +14,5 @@ pub use databases::{
     AppDatabase, FenceChecker, FenceCleaner, OutboxColumns, OutboxRelay, OutboxSettings, QueryChecker,
 };
 pub use destinations::{Connection, Place, stomp};
+pub use outlet::Outlet;
 pub use settings::*;

@@ -92,6 +92,15 @@ impl Replies {
     pub(crate) async fn after(self, posted: Result<(), Error>) -> Vec<Reply> {
         answer_of(posted, self.answer, self.mailbox).await.unwrap_or_else(|error| vec![Err(error); self.count])
     }
+
+    /// For the node that the calls came to, so that forwarded ones count once.
+    async fn counted_after(self, posted: Result<(), Error>) -> Vec<Reply> {
+        let (mailbox, replies) = (self.mailbox.clone(), self.after(posted).await);
+        for error in replies.iter().filter_map(|reply| reply.as_ref().err()) {
+            *mailbox.call_errors.lock().entry(error.code.name()).or_default() += 1;
+        }
+        replies
+    }
 }
 
 impl Stream {
@@ -104,7 +113,7 @@ impl Stream {
     /// error. Dropping the future cancels only calls that are still waiting for the stream to have an owner.
     pub fn submit(&self, calls: Vec<Result<Call, Error>>) -> impl Future<Output = Vec<Reply>> + Send + use<> {
         let ((party, replies), mailbox) = (self.gather(calls), &self.shared.mailbox);
-        replies.after(match &self.shared.seat {
+        replies.counted_after(match &self.shared.seat {
             Some(seat) => seat.lobby.admit(party, mailbox),
             None => {
                 let (work, bytes) = party.into_work();

@@ -3,6 +3,7 @@
 //! [`Engine`] starts one task for each stream, and front ends call it through a [`Stream`]. What the engine needs from
 //! outside is declared here as [`Store`], [`Destination`], [`Checker`] and [`Clock`].
 
+mod ages;
 mod aliases;
 mod calls;
 mod checker;
@@ -18,6 +19,7 @@ mod handover;
 mod jobs;
 mod mailbox;
 mod marks;
+mod measures;
 mod overview;
 mod query;
 mod relocation;
@@ -46,7 +48,8 @@ pub use direct::DirectSent;
 pub use engine::{Engine, Options, StreamSpec};
 pub use handover::step_aside_after;
 pub use jobs::{Job, JobRequest, JobState, Task};
-pub use overview::{Counts, GroupOverview, Overview, RouteOverview, Totals};
+pub use measures::{CheckHealth, Histogram, LATENCY_BOUNDS_MICROS, Totals, Traffic};
+pub use overview::{Counts, GroupOverview, Overview, RouteOverview};
 pub use query::{Page, Query};
 pub use relocation::{Holding, Progress, move_stream};
 pub use salvage::Salvage;

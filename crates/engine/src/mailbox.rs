@@ -3,10 +3,11 @@
 use crate::state::{StreamState, Waiter};
 use crate::{Call, Receive, Reply, Report, Settlement};
 use parking_lot::{Mutex, MutexGuard};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::vec::IntoIter;
 use tmc_lifecycle::{Code, Command, Error, LaneId, MessageId, Time, Verdict};
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 pub const STOPPING: &str = "the server is stopping";
 /// What one call costs in memory, apart from its text and bodies.
@@ -21,6 +22,7 @@ pub enum Work {
         calls: IntoIter<Result<Call, Error>>,
         replies: Vec<Reply>,
         reply: oneshot::Sender<Vec<Reply>>,
+        came_at: Instant,
     },
     Receive(Box<Receive>, Waiter),
     Settle {
@@ -92,6 +94,8 @@ pub struct Mailbox {
     inner: Mutex<Inner>,
     bell: Notify,
     crowd_bell: Notify,
+    /// By code. They are counted here because many such calls never reach the stream's task.
+    pub call_errors: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 #[derive(Default)]

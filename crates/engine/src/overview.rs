@@ -1,17 +1,30 @@
 //! How a stream is doing, and the operators' controls over its routes and groups.
 
+use crate::ages::find_oldest;
 use crate::cluster::questions;
+use crate::mailbox::Work;
 use crate::state::StreamState;
-use crate::{Job, JobRequest, Stream, Task};
+use crate::stream::read_failed;
+use crate::{CheckHealth, Job, JobRequest, Stream, Task, Totals, Traffic};
 use serde::{Deserialize, Serialize};
-use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Outage, Time};
+use tmc_lifecycle::{Actor, Code, Error, FilterText, LaneId, Offset, Outage, Time};
+use tokio::sync::oneshot;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overview {
+    /// By the clock that all its other times are on.
+    pub now: Time,
+    /// When the totals began.
+    pub started_at: Time,
+    /// When the oldest transaction that is prepared or in doubt was prepared.
+    pub oldest_undecided_at: Option<Time>,
+    /// Since when the message that has waited longest could have been delivered.
+    pub oldest_undelivered_at: Option<Time>,
     pub counts: Counts,
     pub totals: Totals,
     /// The configured checker, if any, and the producers connected as checkers.
     pub checkers: usize,
+    pub checks: Vec<CheckHealth>,
     pub routes: Vec<RouteOverview>,
     pub groups: Vec<GroupOverview>,
     pub jobs: Vec<Job>,
@@ -29,20 +42,9 @@ pub struct Counts {
     pub conflicts: u64,
 }
 
-/// What has happened since the stream last started.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {
-    pub prepares: u64,
-    pub commits: u64,
-    pub rollbacks: u64,
-    pub checks: u64,
-    pub confirmations: u64,
-    pub failures: u64,
-    pub writes: u64,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteOverview {
+    pub lane: LaneId,
     pub name: String,
     /// False for a route that left the configuration. Its backlog waits for a route of the same name.
     pub configured: bool,
@@ -51,10 +53,15 @@ pub struct RouteOverview {
     pub pending: u64,
     pub dead: u64,
     pub in_flight: u64,
+    pub traffic: Traffic,
+    pub oldest_undelivered_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupOverview {
+    pub lane: LaneId,
+    /// The first message that it has yet to meet, while it is behind.
+    pub unread: Option<Offset>,
     pub topic: String,
     pub name: String,
     /// The name that the group has as a route.
@@ -69,6 +76,8 @@ pub struct GroupOverview {
     pub active_at: Time,
     /// Messages are waiting and no consumer has come for a long time.
     pub idle: bool,
+    pub traffic: Traffic,
+    pub oldest_undelivered_at: Option<Time>,
 }
 
 impl Stream {
@@ -77,8 +86,26 @@ impl Stream {
     }
 
     pub(crate) async fn overview_here(&self) -> Result<Overview, Error> {
-        let overview = self.control(|state, now| Ok(state.overview(now))).await?;
-        Ok(Overview { has_room: self.tenure()?.has_room(), ..overview })
+        self.completed_by_store(self.control(|state, now| Ok(state.overview(now))).await?).await
+    }
+
+    /// For monitoring a stream that runs on this node. It asks no other node and causes no write, so its counts may be
+    /// a batch ahead of the store.
+    pub async fn glance(&self) -> Result<Overview, Error> {
+        let (reply, answer) = oneshot::channel();
+        let look = Box::new(move |state: &mut StreamState, now| drop(reply.send(state.overview(now))));
+        self.completed_by_store(self.request(Work::Control(look), 0, answer).await?).await
+    }
+
+    async fn completed_by_store(&self, mut overview: Overview) -> Result<Overview, Error> {
+        let tenure = self.tenure()?;
+        find_oldest(&*tenure, &mut overview).await.map_err(read_failed)?;
+        Ok(Overview { has_room: tenure.has_room(), ..overview })
+    }
+
+    /// How many calls that came to this node ended in an error, by its code.
+    pub fn call_errors(&self) -> Vec<(&'static str, u64)> {
+        self.shared.mailbox.call_errors.lock().iter().map(|(&code, &count)| (code, count)).collect()
     }
 
     /// Stops or restarts delivery on a route, or to a group. The pause outlasts a restart.

@@ -3,7 +3,10 @@
 use crate::DeliveryState::{AwaitingAck, Dead, Delivered, Pending, Skipped};
 use crate::health::probe_gap;
 use crate::timeline::shortened;
-use crate::{Applied, Attempt, Code, Confirm, Delivery, Error, Happening, LaneId, Rules, Status, Time, Transaction};
+use crate::{
+    Action, Applied, Attempt, Code, Confirm, Delivery, Error, Event, Happening, LaneId, Rules, Status, Time,
+    Transaction,
+};
 use std::time::Duration;
 
 impl Rules {
@@ -145,5 +148,22 @@ impl Rules {
             }
         }
         changed
+    }
+}
+
+impl Transaction {
+    /// When a delivery that is due could first have left: at its commit, after its delay, or when it was last resent.
+    pub fn waiting_since(&self, delivery: &Delivery) -> Time {
+        let Some(decision) = self.status.decision.as_ref().filter(|_| !delivery.is_untried()) else {
+            return delivery.at;
+        };
+        let due = self.record.content.messages[usize::from(delivery.message)].schedule.due(decision.at);
+        let is_resend = |event: &&Event| {
+            matches!(
+                event.what,
+                Happening::Operated { action: Action::Resend | Action::ResendDead | Action::Replay, .. }
+            )
+        };
+        self.status.events.iter().filter(is_resend).map(|event| event.last_at).fold(due, Time::max)
     }
 }

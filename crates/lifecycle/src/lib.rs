@@ -36,5 +36,5 @@ pub use policy::{Confirm, GroupRule, Policy, Retry, RouteRule};
 pub use rules::{Applied, Rules};
 pub use shared_keys::Sibling;
 pub use time::Time;
-pub use timeline::{Event, Happening};
+pub use timeline::{Event, Happening, shortened};
 pub use transaction::{Conflict, Decision, Delivery, DeliveryState, Offset, State, Status, Transaction};

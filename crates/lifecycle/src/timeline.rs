@@ -74,7 +74,7 @@ impl Event {
 }
 
 /// Errors come from outside, and are stored again with each change.
-pub(crate) fn shortened(mut error: String) -> String {
+pub fn shortened(mut error: String) -> String {
     error.truncate(error.floor_char_boundary(ERROR_BYTES));
     error
 }

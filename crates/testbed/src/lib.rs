@@ -25,7 +25,7 @@ pub use kafka::Kafka;
 pub use mysql::Mysql;
 pub use oracle::OracleStandIn;
 pub use postgres::{PgBouncer, Postgres};
-pub use process::{Sandbox, free_port, output_of};
+pub use process::{Sandbox, free_port, output_of, services};
 pub use proxy::Proxy;
 pub use rabbitmq::RabbitMq;
 pub use rocketmq::RocketMq;

@@ -9,6 +9,7 @@ pub mod demo;
 mod dubbo;
 mod grpc;
 mod http;
+mod monitoring;
 mod rocketmq;
 pub mod schema_commands;
 pub mod server;

@@ -9,6 +9,8 @@ mod webhook;
 
 pub use activemq::stomp;
 
+pub(crate) use webhook::Signer;
+
 use crate::{DestinationSettings, RouteSettings};
 use std::sync::Arc;
 use tmc_engine::Destination;

@@ -29,7 +29,8 @@ pub struct Party {
 impl Party {
     pub fn into_work(self) -> (Work, usize) {
         let Party { calls, bytes, reply } = self;
-        (Work::Calls { replies: Vec::with_capacity(calls.len()), calls: calls.into_iter(), reply }, bytes)
+        let (replies, came_at) = (Vec::with_capacity(calls.len()), tokio::time::Instant::now());
+        (Work::Calls { replies, calls: calls.into_iter(), reply, came_at }, bytes)
     }
 
     fn weight(&self) -> usize {

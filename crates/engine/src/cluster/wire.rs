@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use tokio_util::codec::LengthDelimitedCodec;
 
 /// Raised when a frame's meaning changes. Nodes of different versions do not forward to each other.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 pub const GREETING_TIME: Duration = Duration::from_secs(2);
 const PING_AFTER: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::time::Duration;
 use tmc_lifecycle::{Applied, Command, Content, Outcome, Record, State, Time, Transaction};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 /// How long changes that nobody waits for are held back. A sync of their own would delay the next prepare by one.
 const LINGER: Duration = Duration::from_millis(2);
@@ -40,6 +41,10 @@ struct Waiting {
     replies: Vec<Box<dyn FnOnce() + Send>>,
     /// For each order key, the first transaction that this batch decides.
     decided: HashMap<KeyHash, u64>,
+    /// When each submission came, and how many calls it had.
+    calls: Vec<(Instant, u64)>,
+    /// When the batch left for the store, unless it is empty.
+    sent_at: Option<Instant>,
 }
 
 struct Touched {
@@ -59,6 +64,10 @@ impl Unwritten {
 
     pub fn hold<T: Send + 'static>(&mut self, reply: oneshot::Sender<T>, value: T) {
         self.forming.replies.push(Box::new(move || drop(reply.send(value))));
+    }
+
+    pub fn time_calls(&mut self, came_at: Instant, calls: usize) {
+        self.forming.calls.push((came_at, calls as u64));
     }
 
     /// The number of the batch that is forming.
@@ -134,8 +143,9 @@ impl StreamState {
         } else {
             unwritten.marks_before.truncate(start);
         }
-        if was_undecided {
+        if was_undecided && slot.transaction.status.decision.is_some() {
             count_decision(&mut self.totals, &slot.transaction);
+            self.totals.decision_time.add(now.since(slot.transaction.record.prepared_at), 1);
         }
         Some((applied, &slot.transaction))
     }
@@ -232,6 +242,7 @@ impl StreamState {
         batch.rows.extend(lanes.take_changed().into_iter().map(|id| (lane_key(id), Some(encode(&lanes[id])))));
         batch.rows.extend(self.jobs.take_changed().map(|(id, job)| (job_key(id), job.map(encode))));
         let unwritten = &mut self.unwritten;
+        unwritten.forming.sent_at = (!batch.is_empty()).then(Instant::now);
         let next = Waiting { seqs: Vec::with_capacity(unwritten.forming.seqs.len()), ..Waiting::default() };
         (unwritten.writing, unwritten.urgent, unwritten.since) =
             (Some(std::mem::replace(&mut unwritten.forming, next)), false, None);
@@ -241,8 +252,11 @@ impl StreamState {
 
     /// Returns how many changes the batch had.
     pub fn written(&mut self) -> usize {
-        let Some(Waiting { seqs, replies, .. }) = self.unwritten.writing.take() else { return 0 };
+        let Some(Waiting { seqs, replies, calls, sent_at, .. }) = self.unwritten.writing.take() else { return 0 };
         self.unwritten.written += 1;
+        let now = Instant::now();
+        sent_at.into_iter().for_each(|sent_at| self.totals.sync_time.add(now - sent_at, 1));
+        calls.into_iter().for_each(|(came_at, calls)| self.totals.call_time.add(now - came_at, calls));
         replies.into_iter().for_each(|reply| reply());
         seqs.iter().for_each(|&seq| self.cache.written(seq, self.unwritten.written));
         self.couriers.written();

@@ -3,17 +3,17 @@
 use super::StreamState;
 use super::reads::{Reader, Reads, Taken};
 use super::window::Window;
-use crate::Checker;
 use crate::cluster::Switchboards;
 use crate::mailbox::Work;
 use crate::marks::{List, check_mark};
 use crate::store::Mark;
 use crate::stream::Shared;
 use crate::verdicts::verdicts_on;
+use crate::{CheckHealth, Checker};
 use foldhash::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_lifecycle::{Command, Record, Time, Verdict};
+use tmc_lifecycle::{Command, Record, Time, Verdict, shortened};
 
 const INQUIRIES: usize = 8;
 const LARGEST_BATCH: usize = 500;
@@ -38,18 +38,26 @@ struct Desk {
     /// Halves when a checker fails, so that one transaction that it chokes on cannot spoil the others for good.
     batch_size: usize,
     resume_at: Time,
+    health: CheckHealth,
 }
 
 impl Checks {
     pub fn new(shared: &Arc<Shared>) -> Checks {
-        let desk = |fence| {
+        let desk = |fence: Option<(String, _)>| {
             let due = Window::new(List::Checks.whole(), shared.window);
-            Desk { fence, due, in_flight: 0, batch_size: LARGEST_BATCH, resume_at: Time::ZERO }
+            let health = CheckHealth { fence: fence.as_ref().map(|(name, _)| name.clone()), ..CheckHealth::default() };
+            Desk { fence, due, in_flight: 0, batch_size: LARGEST_BATCH, resume_at: Time::ZERO, health }
         };
         let switchboards: Arc<dyn Checker> = Arc::new(Switchboards(shared.clone()));
-        let named = [(String::new(), switchboards)].into_iter().chain(shared.fences.clone());
+        let named = [("(rocketmq)".into(), switchboards)].into_iter().chain(shared.fences.clone());
         let desks = named.map(Some).chain([None]).map(desk).collect();
         Checks { desks, asked: HashSet::default(), starting: Vec::new(), turn: 0 }
+    }
+
+    /// Most streams have no RocketMQ producers, so their desk shows only once it is used.
+    pub fn health(&self) -> Vec<CheckHealth> {
+        let is_unused = self.desks[0].health.calls + self.desks[0].health.in_flight == 0;
+        self.desks.iter().skip(is_unused.into()).map(|desk| desk.health.clone()).collect()
     }
 
     pub fn window(&mut self, desk: usize) -> &mut Window {
@@ -82,7 +90,7 @@ pub struct Inquired {
     desk: usize,
     sent_at: Time,
     verdicts: Vec<(u64, Verdict)>,
-    failed: bool,
+    error: Option<String>,
 }
 
 impl Inquiry {
@@ -91,7 +99,7 @@ impl Inquiry {
         let answer = tokio::time::timeout(timeout, checker.check(&shared.name, records)).await;
         let answer = answer.unwrap_or_else(|_| Err(format!("the checker did not answer within {timeout:?}")));
         let verdicts = verdicts_on(shared, records, &answer).await;
-        Inquired { desk: *desk, sent_at: *sent_at, verdicts, failed: answer.is_err() }
+        Inquired { desk: *desk, sent_at: *sent_at, verdicts, error: answer.err() }
     }
 }
 
@@ -125,6 +133,7 @@ impl StreamState {
                 self.checks.turn += usize::from(takes_a_turn);
                 self.totals.checks += records.len() as u64;
                 self.checks.desks[desk].in_flight += 1;
+                self.checks.desks[desk].health.in_flight += records.len() as u64;
                 self.checks.starting.push(Inquiry { desk, checker, records, sent_at: now });
             }
         }
@@ -153,7 +162,10 @@ impl StreamState {
         std::mem::take(&mut self.checks.starting)
     }
 
-    pub fn inquired(&mut self, Inquired { desk, sent_at, verdicts, failed }: Inquired, now: Time) {
+    pub fn inquired(&mut self, Inquired { desk, sent_at, verdicts, error }: Inquired, now: Time) {
+        let failed = error.is_some();
+        self.note_answer(desk, verdicts.len(), error, now);
+        self.totals.check_time.add(now.since(sent_at), 1);
         let desk = &mut self.checks.desks[desk];
         desk.in_flight -= 1;
         if failed {
@@ -163,6 +175,26 @@ impl StreamState {
             desk.batch_size = (2 * desk.batch_size).min(LARGEST_BATCH);
         }
         self.shared.mailbox.add(Work::Verdicts { sent_at, verdicts: verdicts.into_iter() });
+    }
+
+    /// Only a change between working and failing goes to the log.
+    fn note_answer(&mut self, desk: usize, asked: usize, error: Option<String>, now: Time) {
+        let (stream, health) = (&self.shared.name, &mut self.checks.desks[desk].health);
+        let (fence, failing_since) = (health.fence.as_deref(), health.failing.take().map(|(since, _)| since));
+        health.in_flight -= asked as u64;
+        health.calls += 1;
+        let Some(error) = error.map(shortened) else {
+            if failing_since.is_some() {
+                tracing::info!(%stream, fence, "check-backs work again");
+            }
+            health.answered_at = Some(now);
+            return;
+        };
+        if failing_since.is_none() {
+            tracing::warn!(%stream, fence, error, "check-backs fail, and will be repeated");
+        }
+        health.failures += 1;
+        health.failing = Some((failing_since.unwrap_or(now), error));
     }
 
     pub(super) fn take_verdict(&mut self, seq: u64, sent_at: Time, verdict: Verdict, now: Time) {

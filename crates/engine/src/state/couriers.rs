@@ -3,8 +3,8 @@
 use super::StreamState;
 use super::groups::Consumers;
 use super::window::Window;
-use crate::Destination;
 use crate::marks::{KeyHash, Line, List};
+use crate::{Destination, Traffic};
 use foldhash::HashMap;
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
@@ -22,6 +22,7 @@ pub struct Courier {
     pub destination: Option<Arc<dyn Destination>>,
     pub health: RouteHealth,
     pub consumers: Consumers,
+    pub traffic: Traffic,
     is_active: bool,
     wake_at: Time,
 }
@@ -29,6 +30,7 @@ pub struct Courier {
 /// A message on its way to a destination, or leased to a consumer.
 pub struct Flight {
     pub token: u64,
+    pub waiting_since: Time,
     pub sent_at: Time,
     pub expires_at: Time,
     pub bytes: usize,
@@ -159,6 +161,7 @@ impl StreamState {
                 destination: self.shared.destinations.get(&lane.name).filter(|_| lane.kind == LaneKind::Route).cloned(),
                 health: RouteHealth::default(),
                 consumers: Consumers::default(),
+                traffic: Traffic::default(),
                 is_active: false,
                 wake_at: Time::MAX,
             });

@@ -161,12 +161,13 @@ impl StreamState {
 
     pub(super) fn take_off(&mut self, lane: LaneId, mark: &Mark, expires_at: Time, now: Time) -> Option<Received> {
         let transaction = &self.cache.slot(mark.seq)?.transaction;
-        let attempt = transaction.status.delivery(mark.item, lane)?.attempts + 1;
+        let delivery = transaction.status.delivery(mark.item, lane)?;
+        let (attempt, waiting_since) = (delivery.attempts + 1, transaction.waiting_since(delivery));
         let (record, token) = (transaction.record.clone(), self.next_token);
         self.next_token += 1;
         let bytes = record.content.messages[usize::from(mark.item)].size();
         let courier = &mut self.couriers[lane];
-        courier.flights.insert((mark.seq, mark.item), Flight { token, sent_at: now, expires_at, bytes });
+        courier.flights.insert((mark.seq, mark.item), Flight { token, waiting_since, sent_at: now, expires_at, bytes });
         courier.bytes_in_flight += bytes;
         Some(Received { record, index: mark.item, attempt, token })
     }
@@ -181,12 +182,21 @@ impl StreamState {
     }
 
     /// Applies how a flight ended. A delivery that is still due goes back in the window, even if nothing changed.
-    pub(super) fn after_flight(&mut self, lane: LaneId, seq: u64, message: u16, attempt: Option<Attempt>, now: Time) {
+    pub(super) fn after_flight(
+        &mut self,
+        lane: LaneId,
+        (seq, message): (u64, u16),
+        flight: Flight,
+        attempt: Option<Attempt>,
+        now: Time,
+    ) {
         if let Some(attempt) = attempt {
-            match attempt {
-                Attempt::Confirmed => self.totals.confirmations += 1,
-                Attempt::Skipped => {}
-                _ => self.totals.failures += 1,
+            let (totals, traffic) = (&mut self.totals, &mut self.couriers[lane].traffic);
+            if attempt == Attempt::Confirmed {
+                (totals.confirmations, traffic.confirmations) = (totals.confirmations + 1, traffic.confirmations + 1);
+                traffic.delivery_time.add(now.since(flight.waiting_since), 1);
+            } else if attempt != Attempt::Skipped {
+                (totals.failures, traffic.failures) = (totals.failures + 1, traffic.failures + 1);
             }
             self.execute(seq, Command::Attempted { message, lane, attempt }, now);
         }

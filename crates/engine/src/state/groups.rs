@@ -82,9 +82,7 @@ impl StreamState {
         if let Settlement::Renew { visibility } = settlement {
             return self.renew(lane, receipt, now + limits::VISIBILITY.min(*visibility));
         }
-        if self.end_flight(lane, receipt.seq, receipt.index, receipt.nonce).is_none() {
-            return false;
-        }
+        let Some(flight) = self.end_flight(lane, receipt.seq, receipt.index, receipt.nonce) else { return false };
         self.couriers[lane].consumers.active_at = now;
         let attempt = match settlement {
             Settlement::Ack => Some(Attempt::Confirmed),
@@ -96,7 +94,7 @@ impl StreamState {
             Settlement::GiveUp { reason } => Some(Attempt::GivenUp { error: reason.clone() }),
             Settlement::Release | Settlement::Renew { .. } => None,
         };
-        self.after_flight(lane, receipt.seq, receipt.index, attempt, now);
+        self.after_flight(lane, (receipt.seq, receipt.index), flight, attempt, now);
         true
     }
 
@@ -207,12 +205,12 @@ impl StreamState {
                 continue;
             }
             self.couriers[lane].consumers.expired.remove(&(seq, message));
-            if self.end_flight(lane, seq, message, token).is_some() {
+            if let Some(flight) = self.end_flight(lane, seq, message, token) {
                 let error = "the consumer did not answer within its visibility time".into();
                 let refused = Attempt::Refused { error, delay: Some(Duration::ZERO) };
                 // A spent attempt would move the message behind later ones.
                 let keeps_its_place = self.couriers[lane].consumers.turn.is_some();
-                self.after_flight(lane, seq, message, (!keeps_its_place).then_some(refused), now);
+                self.after_flight(lane, (seq, message), flight, (!keeps_its_place).then_some(refused), now);
             }
         }
         if !expired.is_empty() {
@@ -268,7 +266,10 @@ impl StreamState {
         let (lane, group) = (&lanes[id], lanes.group(id).filter(|group| !group.deleted)?);
         let lag = lane.pending + lanes.end_of(group.queue) - group.cursor;
         let active_at = courier.consumers.active_at.max(self.started_at);
+        let unread = Offset { queue: group.queue, number: group.cursor };
         Some(GroupOverview {
+            lane: id,
+            unread: (group.cursor < lanes.end_of(group.queue)).then_some(unread),
             topic: lanes[group.queue].name.clone(),
             name: group.name.clone(),
             route: lane.name.clone(),
@@ -279,6 +280,8 @@ impl StreamState {
             in_flight: courier.flights.len() as u64,
             active_at,
             idle: lag > 0 && now.since(active_at) >= IDLE_AFTER,
+            traffic: courier.traffic.clone(),
+            oldest_undelivered_at: None,
         })
     }
 }

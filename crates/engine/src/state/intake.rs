@@ -153,7 +153,10 @@ impl StreamState {
 
     fn finish(&mut self, work: Work, now: Time) {
         match work {
-            Work::Calls { replies, reply, .. } => self.reply_when_durable(reply, replies),
+            Work::Calls { replies, reply, came_at, .. } => {
+                self.unwritten.time_calls(came_at, replies.len());
+                self.reply_when_durable(reply, replies);
+            }
             Work::Settle { stale, reply, patient: true, .. } => self.unwritten.hold(reply, stale),
             Work::Settle { stale, reply, .. } => self.reply_when_durable(reply, stale),
             Work::Bulk { changed, reply, .. } => self.reply_when_durable(reply, changed),

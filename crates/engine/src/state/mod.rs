@@ -133,6 +133,11 @@ impl StreamState {
     pub fn overview(&self, now: Time) -> Overview {
         let lanes = || self.rules.lanes.iter().map(|(id, _)| id);
         Overview {
+            now,
+            started_at: self.started_at,
+            oldest_undecided_at: None,
+            oldest_undelivered_at: None,
+            checks: self.checks.health(),
             counts: self.header.counts.clone(),
             totals: self.totals.clone(),
             checkers: self.shared.checkers.lock().len(),

@@ -140,13 +140,14 @@ impl StreamState {
             None if was_down => tracing::info!(%stream, ?route, "a route works again"),
             _ => {}
         }
-        self.after_flight(lane, seq, message, Some(attempt), now);
+        self.after_flight(lane, (seq, message), flight, Some(attempt), now);
     }
 
     pub(super) fn route_overview(&self, id: LaneId) -> Option<RouteOverview> {
         let (lane, courier, configured) = (&self.rules.lanes[id], &self.couriers[id], self.rules.lanes.is_live(id));
         let matters = lane.kind == LaneKind::Route && (configured || lane.pending + lane.dead > 0);
         matters.then(|| RouteOverview {
+            lane: id,
             name: lane.name.clone(),
             configured,
             paused: lane.paused,
@@ -154,6 +155,8 @@ impl StreamState {
             pending: lane.pending,
             dead: lane.dead,
             in_flight: courier.flights.len() as u64,
+            traffic: courier.traffic.clone(),
+            oldest_undelivered_at: None,
         })
     }
 }

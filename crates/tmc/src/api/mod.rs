@@ -1,16 +1,20 @@
 //! Each call, written once for both front ends. They turn a request into the contract's types and ask a [`Caller`].
 
 mod access;
+mod alerts;
 mod cluster;
 mod operations;
 mod queue;
+mod readings;
 mod status;
 mod timeline;
 mod transactions;
 mod views;
 
 pub use access::{Caller, Holder, Keys};
+pub use alerts::alerts_of;
 pub use queue::{receive_of, received, settlement_of};
+pub use readings::{Reading, Readings};
 pub use transactions::call_of;
 pub use views::{failure, message};
 

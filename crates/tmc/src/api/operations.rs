@@ -77,7 +77,19 @@ impl Caller {
 }
 
 fn group_as_route(group: pb::Group) -> pb::Route {
-    let pb::Group { route, stream, topic, paused, lag, dead, in_flight, .. } = group;
+    let pb::Group { route, stream, topic, paused, lag, dead, in_flight, traffic, oldest_undelivered_at, .. } = group;
     let topic = Some(topic);
-    pb::Route { name: route, stream, topic, configured: true, paused, outage: None, pending: lag, dead, in_flight }
+    pb::Route {
+        name: route,
+        stream,
+        topic,
+        configured: true,
+        paused,
+        outage: None,
+        pending: lag,
+        dead,
+        in_flight,
+        traffic,
+        oldest_undelivered_at,
+    }
 }

@@ -12,7 +12,7 @@ pub async fn run(remote: &mut Remote) -> anyhow::Result<()> {
     remote.show(&status, view)
 }
 
-fn view(pb::ServerStatus { version, alerts, streams }: &pb::ServerStatus) -> String {
+fn view(pb::ServerStatus { version, alerts, streams, .. }: &pb::ServerStatus) -> String {
     let routes: Vec<_> = streams.iter().flat_map(|it| it.routes.clone()).collect();
     let groups: Vec<_> = streams.iter().flat_map(|it| it.groups.clone()).collect();
     let has_ended = |job: &pb::Job| matches!(&*job.state, "done" | "cancelled");

@@ -97,15 +97,15 @@ pub fn checker(check: &Table) -> Option<Arc<dyn Checker>> {
     Some(Arc::new(check.require("url")?.accept(HttpChecker::new(settings))?))
 }
 
-fn required_secret(table: &Table, key: &'static str) -> Secret {
+pub fn required_secret(table: &Table, key: &'static str) -> Secret {
     table.require(key).and_then(Value::secret).unwrap_or_default()
 }
 
-fn settings(table: &Table, key: &'static str) -> Vec<(String, Secret)> {
+pub fn settings(table: &Table, key: &'static str) -> Vec<(String, Secret)> {
     table.entries(key).into_iter().filter_map(|(name, value)| Some((name.into(), value.setting()?))).collect()
 }
 
-fn certificates(table: &Table) -> Certificates {
+pub fn certificates(table: &Table) -> Certificates {
     Certificates {
         ca_file: table.read("ca_file", Value::file),
         cert_file: table.read("cert_file", Value::file),

@@ -5,6 +5,7 @@ mod data_sources;
 mod databases;
 mod destinations;
 mod dubbo;
+mod monitoring;
 mod reader;
 mod rocketmq;
 mod routes;
@@ -33,6 +34,7 @@ pub struct Config {
     pub(crate) dubbo: Option<DubboConfig>,
     pub(crate) coordinator: Option<tmc_zookeeper::Address>,
     pub(crate) rocketmq: Option<crate::rocketmq::Settings>,
+    pub(crate) alerts: Option<crate::monitoring::AlertWebhook>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +78,7 @@ impl Default for Config {
             dubbo,
             coordinator,
             rocketmq,
+            alerts: None,
         }
     }
 }
@@ -122,7 +125,7 @@ impl Config {
         let data_sources = data_sources.into_iter().filter_map(|(name, store)| Some((name, store?))).collect();
         let (dubbo, coordinator) = (dubbo::front_end(&root, &streams), dubbo::coordinator(&root));
         let rocketmq = rocketmq::read(&root, &streams, !keys.is_empty());
-        Config { limits, keys, data_sources, streams, dubbo, coordinator, rocketmq }
+        Config { limits, keys, data_sources, streams, dubbo, coordinator, rocketmq, alerts: monitoring::alerts(&root) }
     }
 }
 

@@ -32,7 +32,7 @@ pub fn router(api: Arc<Api>) -> Router {
     calls
         .route("/healthz", get(async || Json(json!({"status": "alive"}))))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(async |Extension(caller): Extension<Caller>| metrics::scrape(&caller).await))
+        .route("/metrics", get(|Extension(caller): Extension<Caller>, headers| metrics::scrape(caller, headers)))
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async |uri: Uri| unknown_call(format!("there is no call at {:?}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {

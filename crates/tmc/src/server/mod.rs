@@ -123,6 +123,9 @@ impl Server {
             server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
             server.coordinator = config.coordinator.map(|at| coordinator::Coordinator::start(at, server.api.clone()));
             server.rocketmq = rocketmq.map(|ports| ports.serve(&server.api, limits)).unwrap_or_default();
+            if let Some(alerts) = config.alerts {
+                tokio::spawn(server.api.stopping.clone().run_until_cancelled_owned(alerts.watch(server.api.clone())));
+            }
             if let Some(dubbo) = config.dubbo {
                 let node = (address, args.advertise.as_deref());
                 server.dubbo = Some(dubbo::Dubbo::start(dubbo, &server.api, limits, node).await?);

@@ -51,7 +51,7 @@ async fn a_node_that_is_not_the_owner_takes_every_kind_of_call() {
     tmc.in_group("g", "receive", json!({"tags": "x"})).await.refused(409, "filter_mismatch");
     assert_eq!(tmc.delete("/v1/topics/t/groups/g").await.ok()["task"], "forget_group");
 
-    let counted = async |node: &Server| node.http.get("/metrics").await.text.contains("tmc_prepares_total");
+    let counted = async |node: &Server| node.http.get("/metrics").await.text.contains("tmc_prepares_total{");
     assert_eq!((counted(&owner).await, counted(&other).await), (true, false));
     let shown = output_of(Command::new(TMC).args([
         "cluster",

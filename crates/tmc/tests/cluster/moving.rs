@@ -26,8 +26,9 @@ async fn refusal_to_start(server: &mut Server) -> String {
 
 async fn all_of(server: &Server) -> [Value; 2] {
     let mut status = server.http.get("/v1/status").await.ok()["streams"][0].take();
-    status["groups"][0]["active_at"].take();
-    status["totals"].take();
+    for since_start in ["/groups/0/active_at", "/groups/0/traffic", "/totals", "/latencies", "/checks", "/started_at"] {
+        status.pointer_mut(since_start).unwrap().take();
+    }
     [server.http.get(&format!("{TRANSACTIONS}?limit=1000&full=true")).await.ok(), status]
 }
 

@@ -34,7 +34,9 @@ fn the_page_of_errors_has_every_code_with_its_statuses_and_no_other() {
 #[test]
 fn the_configurations_in_the_manual_are_valid() {
     let page =
-        ["configuration.md", "../README.md", "fence.md", "outbox.md", "choosing.md", "rocketmq.md"].map(page).concat();
+        ["configuration.md", "../README.md", "fence.md", "outbox.md", "choosing.md", "rocketmq.md", "monitoring.md"]
+            .map(page)
+            .concat();
     let examples: Vec<_> = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert!(!examples.is_empty());
     for example in examples {

@@ -1,6 +1,7 @@
 //! The real binary, driven over HTTP and gRPC as its users drive it.
 
 mod access;
+mod alerts;
 mod bad_input;
 mod checks;
 mod config;
@@ -9,6 +10,7 @@ mod contract;
 mod delivery;
 mod documents;
 mod jobs;
+mod metrics;
 mod operators;
 mod overload;
 mod process;

@@ -9,7 +9,7 @@ use crate::input::timeout_or;
 use crate::{RouteSettings, WebhookSettings};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Response};
-use signing::Signer;
+pub(crate) use signing::Signer;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tmc_engine::{Destination, Parcel, Report};
