@@ -57,7 +57,7 @@ def refusals_are_the_protocols_own(scene: Scene) -> None:
 
 def the_configured_certificate_is_served(stage: Stage) -> None:
     assert stage.spawn("openssl", SCRIPTS / "services", "certificates", stage.folder).wait() == 0
-    tmc = Tmc(stage, "cert_file = 'server.pem'\nkey_file = 'server.key'")
+    tmc = Tmc(stage, "[tls]\ncert_file = 'server.pem'\nkey_file = 'server.key'")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(stage.folder / "ca.pem")
     context.set_alpn_protocols(["h2"])

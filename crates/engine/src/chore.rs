@@ -40,13 +40,13 @@ impl Stream {
         let (mut troubles, key) = (self.shared.troubles.lock(), format!("{kind} {subject}"));
         let Some(detail) = detail else {
             if troubles.remove(&key).is_some() {
-                tracing::info!(stream = %self.name(), "{key} works again");
+                tracing::info!(stream = %self.name(), kind, subject, "a chore works again");
             }
             return;
         };
         let trouble = Trouble { kind: kind.into(), detail: format!("{subject}: {detail}") };
         if troubles.get(&key) != Some(&trouble) {
-            tracing::warn!(stream = %self.name(), "{key}: {detail}");
+            tracing::warn!(stream = %self.name(), kind, subject, detail, "a chore needs a person");
             troubles.insert(key, trouble);
         }
     }

@@ -153,7 +153,7 @@ impl Stream {
     }
 
     fn audit(&self, action: &str, route: &str, actor: &Actor) {
-        tracing::info!(stream = %self.name(), action, ?route, by = ?actor.name, reason = ?actor.reason, "an operator acted");
+        tracing::info!(stream = %self.name(), action, route, by = actor.name, reason = actor.reason, "an operator acted");
     }
 }
 

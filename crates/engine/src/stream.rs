@@ -37,6 +37,7 @@ pub(crate) struct Shared {
     /// Those among the checkers that are connected to this node.
     pub producers: Watched<Vec<Arc<dyn Checker>>>,
     pub switchboard: Option<Arc<dyn crate::Switchboard>>,
+    pub tracer: Option<Arc<dyn crate::Tracer>>,
     /// For a stream on a shared store.
     pub seat: Option<Seat>,
     pub fences: BTreeMap<String, Arc<dyn Checker>>,
@@ -82,6 +83,7 @@ impl Stream {
             mailbox,
             producers: Watched::default(),
             switchboard: options.switchboard.clone(),
+            tracer: options.tracer.clone(),
             checkers: Mutex::new(spec.checker.into_iter().collect()),
             fences: spec.fences,
             chores: spec.chores,

@@ -22,6 +22,7 @@ mod rules;
 mod shared_keys;
 mod time;
 mod timeline;
+mod trace;
 mod transaction;
 
 pub use checks::Answer;
@@ -37,4 +38,5 @@ pub use rules::{Applied, Rules};
 pub use shared_keys::Sibling;
 pub use time::Time;
 pub use timeline::{Event, Happening, shortened};
+pub use trace::{TRACEPARENT, TRACESTATE, TraceContext};
 pub use transaction::{Conflict, Decision, Delivery, DeliveryState, Offset, State, Status, Transaction};

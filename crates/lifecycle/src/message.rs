@@ -85,8 +85,9 @@ impl Content {
 
     /// A retry may come from another host, so `origin` is left out.
     pub(crate) fn repeats(&self, other: &Content) -> bool {
-        (&self.business_key, &self.order_key, &self.fence, &self.messages)
-            == (&other.business_key, &other.order_key, &other.fence, &other.messages)
+        (&self.business_key, &self.order_key, &self.fence, self.messages.len())
+            == (&other.business_key, &other.order_key, &other.fence, other.messages.len())
+            && self.messages.iter().zip(&other.messages).all(|(own, other)| own.repeats(other))
     }
 }
 

@@ -61,13 +61,15 @@ impl<'a> Files<'a> {
                 builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { authority, provider }))
             }
         };
-        let Some((_, path)) = self.identity()? else { return Ok(builder.with_no_client_auth()) };
-        let (chain, setting) = (self.chain.certificates()?, self.key.setting);
-        // The parser's own error may quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(&self.key.read()?)
-            .map_err(|_| format!("`{setting}` {path:?} holds no unencrypted private key in PEM"))?;
-        let config = builder.with_client_auth_cert(chain, key);
-        config.map_err(|error| format!("`{setting}` does not fit `{}`: {error}", self.chain.setting))
+        if self.identity()?.is_none() {
+            return Ok(builder.with_no_client_auth());
+        }
+        let config = builder.with_client_auth_cert(self.chain.certificates()?, self.key.private_key()?);
+        config.map_err(|error| self.misfit(error))
+    }
+
+    pub fn misfit(&self, error: rustls::Error) -> String {
+        format!("`{}` does not fit `{}`: {error}", self.key.setting, self.chain.setting)
     }
 }
 
@@ -82,12 +84,17 @@ impl File<'_> {
         Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
     }
 
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+    pub fn private_key(&self) -> Result<PrivateKeyDer<'static>, String> {
+        // The parser's own error may quote a line of the key.
+        PrivateKeyDer::from_pem_slice(&self.read()?).map_err(|_| self.blame("holds no unencrypted private key in PEM"))
+    }
+
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
         let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.read()?).collect();
         parsed.ok().filter(|it| !it.is_empty()).ok_or_else(|| self.blame("holds no certificates in PEM"))
     }
 
-    fn roots(&self) -> Result<Option<RootCertStore>, String> {
+    pub fn roots(&self) -> Result<Option<RootCertStore>, String> {
         if self.path.is_none() {
             return Ok(None);
         }

@@ -1,6 +1,5 @@
-use crate::process::services;
 use crate::proxy::listen_on;
-use crate::{Arrival, Inbox, Sandbox, free_port, output_of};
+use crate::{Arrival, Certificates, Inbox, free_port};
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
@@ -47,7 +46,7 @@ pub struct Endpoint {
     pub inbox: Inbox,
     port: u16,
     behaviour: Behaviour,
-    certificates: Option<Sandbox>,
+    certificates: Option<Certificates>,
 }
 
 impl Endpoint {
@@ -57,12 +56,10 @@ impl Endpoint {
 
     /// HTTPS, demanding a client certificate.
     pub fn start_secure() -> Endpoint {
-        let certificates = Sandbox::new("endpoint");
-        output_of(services(["certificates"]).arg(certificates.folder()));
-        Endpoint::start_with(Some(certificates))
+        Endpoint::start_with(Some(Certificates::make()))
     }
 
-    fn start_with(certificates: Option<Sandbox>) -> Endpoint {
+    fn start_with(certificates: Option<Certificates>) -> Endpoint {
         let port = free_port();
         let behaviour: Behaviour = Arc::new(Mutex::new(Box::new(|_| Reaction::status(200))));
         let (listener, tls) = (listen_on(port), certificates.as_ref().map(acceptor));
@@ -100,7 +97,7 @@ impl Endpoint {
 
     /// `ca.pem`, `client.pem` or `client.key` of a secure endpoint.
     pub fn file(&self, name: &str) -> PathBuf {
-        self.certificates.as_ref().expect("the endpoint is secure").folder().join(name)
+        self.certificates.as_ref().expect("the endpoint is secure").file(name)
     }
 
     pub fn react(&self, behaviour: impl FnMut(&Arrival) -> Reaction + Send + 'static) {
@@ -108,8 +105,8 @@ impl Endpoint {
     }
 }
 
-fn acceptor(certificates: &Sandbox) -> TlsAcceptor {
-    let file = |name| certificates.folder().join(name);
+fn acceptor(certificates: &Certificates) -> TlsAcceptor {
+    let file = |name| certificates.file(name);
     let mut authorities = rustls::RootCertStore::empty();
     authorities.add(CertificateDer::from_pem_file(file("ca.pem")).unwrap()).unwrap();
     let chain = vec![CertificateDer::from_pem_file(file("server.pem")).unwrap()];

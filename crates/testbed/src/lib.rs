@@ -4,6 +4,7 @@
 //! `LazyLock` where they can, and use a multi-threaded runtime. No process or folder outlives the test process.
 
 mod activemq;
+mod certificates;
 mod endpoint;
 mod inbox;
 mod kafka;
@@ -19,6 +20,7 @@ mod service;
 mod zookeeper;
 
 pub use activemq::ActiveMq;
+pub use certificates::Certificates;
 pub use endpoint::{Endpoint, Reaction};
 pub use inbox::{Arrival, Inbox};
 pub use kafka::Kafka;

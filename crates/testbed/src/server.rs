@@ -1,6 +1,6 @@
 //! The real `tmc` binary on a port and in a folder of its own, and a small HTTP client for it.
 
-use crate::{Sandbox, eventually, free_port};
+use crate::{Certificates, Sandbox, eventually, free_port};
 use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderName};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
@@ -148,8 +148,21 @@ pub struct Http {
 
 impl Http {
     pub fn new(base: String) -> Http {
+        Http::on(base, reqwest::Client::builder().tls_certs_only([]))
+    }
+
+    /// With the client's certificate.
+    pub fn over_tls(&self, certificates: &Certificates) -> Http {
+        let [ca, chain, key] =
+            ["ca.pem", "client.pem", "client.key"].map(|it| std::fs::read(certificates.file(it)).unwrap());
+        let client = reqwest::Client::builder().tls_certs_only([reqwest::Certificate::from_pem(&ca).unwrap()]);
+        let identity = reqwest::Identity::from_pem(&[chain, key].concat()).unwrap();
+        Http::on(self.base.replace("http://", "https://"), client.identity(identity))
+    }
+
+    fn on(base: String, client: reqwest::ClientBuilder) -> Http {
         // With no idle connections, the first call after a restart cannot meet a dead one.
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
+        let client = client.no_proxy().pool_max_idle_per_host(0);
         Http { base, client: client.timeout(crate::PATIENCE).build().unwrap(), headers: HeaderMap::new() }
     }
 

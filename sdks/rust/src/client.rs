@@ -1,6 +1,8 @@
 use crate::error::root_cause;
+use crate::tls::Tls;
 use crate::{ConsumerBuilder, Error, ProducerBuilder};
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 use tonic::codegen::http::Uri;
 use tonic::metadata::{AsciiMetadataValue, MetadataValue};
@@ -41,15 +43,49 @@ pub struct Client {
     uris: Vec<Uri>,
     address: String,
     credentials: Credentials,
+    tls: Option<Tls>,
     pub(crate) timeout: Duration,
 }
 
 impl Client {
-    /// Takes `HOST:PORT`, with or without `http://`, or several of a cluster with commas between. It contacts nothing.
+    /// Takes `HOST:PORT`, or several of a cluster with commas between. `https://` before any of them turns TLS on for
+    /// all. It contacts nothing.
     pub fn new(addresses: &str) -> Result<Client, Error> {
         let uris = addresses.split(',').map(uri_of).collect::<Result<Vec<_>, _>>()?;
         let address = Vec::from_iter(uris.iter().map(address_of)).join(",");
-        Ok(Client { uris, address, credentials: Credentials::default(), timeout: DEFAULT_TIMEOUT })
+        let is_secure = uris.iter().any(|uri| uri.scheme_str() == Some("https"));
+        let client = Client { uris, address, credentials: Credentials::default(), tls: None, timeout: DEFAULT_TIMEOUT };
+        if is_secure { client.with_tls(|_| {}) } else { Ok(client) }
+    }
+
+    /// Turns TLS on, and trusts the authorities in this PEM file in place of the system's.
+    pub fn ca_file(self, file: impl Into<PathBuf>) -> Result<Client, Error> {
+        self.with_tls(|tls| tls.ca_file = Some(file.into()))
+    }
+
+    /// Turns TLS on, and presents this certificate. Both files are PEM.
+    pub fn client_certificate(
+        self,
+        cert_file: impl Into<PathBuf>,
+        key_file: impl Into<PathBuf>,
+    ) -> Result<Client, Error> {
+        self.with_tls(|tls| tls.identity = Some((cert_file.into(), key_file.into())))
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    fn with_tls(mut self, change: impl FnOnce(&mut Tls)) -> Result<Client, Error> {
+        self.uris =
+            self.uris.iter().map(|uri| uri_of(&format!("https://{}", address_of(uri)))).collect::<Result<_, _>>()?;
+        let tls = self.tls.get_or_insert_default();
+        change(tls);
+        // The system's authorities are left alone here, since a file of authorities may follow.
+        if tls.ca_file.is_some() || !cfg!(feature = "tls") {
+            tls.secure(Endpoint::from(self.uris[0].clone()))?;
+        }
+        Ok(self)
     }
 
     /// The application's key, or an operator's. White space around it is ignored.
@@ -113,14 +149,13 @@ impl Client {
 
     async fn connect(&self, endpoint: Endpoint) -> Result<Channel, Error> {
         let Patience { opening, ping_every, ping_timeout } = self.patience();
-        let endpoint = endpoint
-            .connect_timeout(self.timeout.min(opening))
-            .http2_keep_alive_interval(ping_every)
-            .keep_alive_timeout(ping_timeout)
-            .max_frame_size(1 << 20);
-        let channel = endpoint.connect().await.map_err(|error| {
-            Error::unavailable(format!("cannot connect to {}: {}", address_of(endpoint.uri()), root_cause(&error)))
-        })?;
+        let endpoint = if let Some(tls) = &self.tls { tls.secure(endpoint)? } else { endpoint };
+        let endpoint =
+            endpoint.http2_keep_alive_interval(ping_every).keep_alive_timeout(ping_timeout).max_frame_size(1 << 20);
+        let failure = |cause| Error::unavailable(format!("cannot connect to {}: {cause}", address_of(endpoint.uri())));
+        let connected = tokio::time::timeout(self.timeout.min(opening), endpoint.connect()).await;
+        let channel =
+            connected.map_err(|_| failure("timed out".into()))?.map_err(|error| failure(root_cause(&error)))?;
         Ok(InterceptedService::new(channel, self.credentials.clone()))
     }
 }
@@ -128,11 +163,11 @@ impl Client {
 fn uri_of(address: &str) -> Result<Uri, Error> {
     let address = address.trim().trim_end_matches('/');
     let (scheme, authority) = address.split_once("://").unwrap_or(("http", address));
-    if !scheme.eq_ignore_ascii_case("http") {
-        return Err(Error::invalid("the server's address must be HOST:PORT or start with http://"));
-    }
+    let Some(scheme) = ["http", "https"].into_iter().find(|known| scheme.eq_ignore_ascii_case(known)) else {
+        return Err(Error::invalid("the server's address must be HOST:PORT, or start with http:// or https://"));
+    };
     // The address is not quoted, because a URL with more than a host and a port may hold a password.
-    let uri = Uri::builder().scheme("http").authority(authority).path_and_query("/").build().ok();
+    let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query("/").build().ok();
     let has_valid_port = |uri: &Uri| uri.port().is_some() || uri.host() == Some(authority);
     let uri = uri.filter(|uri| !authority.contains('@') && uri.host() != Some("") && has_valid_port(uri));
     uri.ok_or_else(|| Error::invalid("the server's address must be HOST:PORT, such as 127.0.0.1:7400"))
@@ -185,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_bad_address_is_refused_without_being_quoted() {
-        for typed in ["", ":7400", "https://a:1", "me:hunter2@a:1", "a:1/hunter2", "a:hunter2", "a:99999", "a b:1"] {
+        for typed in ["", ":7400", "ftp://a:1", "me:hunter2@a:1", "a:1/hunter2", "a:hunter2", "a:99999", "a b:1"] {
             let error = Client::new(typed).unwrap_err();
             assert_eq!(error.code(), "invalid_field", "{typed:?}");
             assert!(!error.to_string().contains("hunter2"));

@@ -50,6 +50,7 @@ mod producer;
 pub mod schema;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 pub mod sql;
+mod tls;
 
 pub use client::{Channel, Client, Credentials};
 pub use consumer::{Consumer, ConsumerBuilder, Delivery, Settling};

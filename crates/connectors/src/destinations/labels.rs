@@ -15,23 +15,19 @@ pub fn labels<'a>(id: &'a str, content: &'a Content, message: &'a Message) -> im
         (KEY, content.key_of(message)),
         ("tmc-routing-key", message.routing_key.as_deref()),
         ("tmc-tag", message.tag.as_deref()),
-        (CONTENT_TYPE, message.content_type.as_deref().filter(|_| content_type_header(message).is_none())),
+        (CONTENT_TYPE, message.content_type.as_deref().filter(|_| message.header_in_any_case(CONTENT_TYPE).is_none())),
     ];
     let given = message.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(given)
 }
 
-fn content_type_header(message: &Message) -> Option<&str> {
-    message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(CONTENT_TYPE)).map(|(_, value)| value.as_str())
-}
-
 /// Producers give it in the message's field, or as a header.
 pub fn content_type(message: &Message) -> Option<&str> {
-    message.content_type.as_deref().or_else(|| content_type_header(message))
+    message.content_type.as_deref().or_else(|| message.header_in_any_case(CONTENT_TYPE))
 }
 
 pub fn has_one_content_type(message: &Message) -> Result<(), String> {
-    match (&message.content_type, content_type_header(message)) {
+    match (&message.content_type, message.header_in_any_case(CONTENT_TYPE)) {
         (Some(field), Some(header)) if field != header => {
             Err(format!("the content type is {field:?}, but the header `content-type` says {header:?}"))
         }

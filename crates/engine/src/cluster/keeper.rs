@@ -79,8 +79,8 @@ impl Keeper {
     fn note_trouble(&self, trouble: Option<&StoreError>) {
         let mut view = self.source.view.lock();
         match (std::mem::replace(&mut view.trouble, trouble.cloned()), trouble) {
-            (None, Some(error)) => tracing::error!(data_source = ?view.name, %error, "a data source is down"),
-            (Some(_), None) => tracing::info!(data_source = ?view.name, "a data source works again"),
+            (None, Some(error)) => tracing::error!(data_source = view.name, %error, "a data source is down"),
+            (Some(_), None) => tracing::info!(data_source = view.name, "a data source works again"),
             _ => {}
         }
     }
@@ -90,7 +90,10 @@ impl Keeper {
             (self.source.me.id, self.peers.judge(&census.members).into_iter().unzip());
         let is_shunned = |nodes: &[NodeView]| nodes.iter().any(|node| node.is_this_one && node.is_shunned);
         if is_shunned(&nodes) && !is_shunned(&self.source.view.lock().nodes) {
-            tracing::warn!(address = ?self.source.me.membership.address, "no other node can connect to this one, so check --advertise");
+            tracing::warn!(
+                address = self.source.me.membership.address,
+                "no other node can connect to this one, so check --advertise"
+            );
         }
         let is_alive = |id: &NodeId| nodes.iter().any(|node| node.id == *id && node.state != NodeState::Dead);
         let planned = self.plan(&census, &nodes, &notices);

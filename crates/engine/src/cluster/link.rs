@@ -83,7 +83,7 @@ impl Link {
             Ok(())
         };
         if let Err(error) = wire::converse(connection, outgoing, take).await {
-            tracing::debug!(node = ?self.address, %error, "the connection to a node has ended");
+            tracing::debug!(node = self.address, %error, "the connection to a node has ended");
         }
     }
 

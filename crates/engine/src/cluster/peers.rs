@@ -66,7 +66,7 @@ impl Peers {
             None => (peer.reached_at, peer.is_unreachable) = (Instant::now(), false),
             Some(why) if !peer.is_unreachable && peer.reached_at.elapsed() >= SETTLING => {
                 peer.is_unreachable = true;
-                tracing::warn!(node = ?node.address, %why, "another node cannot be reached");
+                tracing::warn!(node = node.address, %why, "another node cannot be reached");
             }
             Some(_) => {}
         }

@@ -40,12 +40,13 @@ pub struct Options {
     /// Needed for a store that has a roster.
     pub membership: Option<Membership>,
     pub switchboard: Option<Arc<dyn crate::Switchboard>>,
+    pub tracer: Option<Arc<dyn crate::Tracer>>,
 }
 
 impl Default for Options {
     fn default() -> Options {
         let (clock, seed) = (Arc::new(SystemClock), fastrand::u64(..));
-        Options { clock, seed, cache_bytes: 64 << 20, window: 4096, membership: None, switchboard: None }
+        Options { clock, seed, cache_bytes: 64 << 20, window: 4096, membership: None, switchboard: None, tracer: None }
     }
 }
 

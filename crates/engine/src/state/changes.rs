@@ -1,6 +1,6 @@
 //! From a changed transaction to the batch, the windows and the counts.
 
-use super::StreamState;
+use super::{StreamState, spans};
 use crate::codec::{Encoder, encode};
 use crate::marks::{self, KeyHash, Line, List};
 use crate::rows::{HEADER_KEY, job_key, lane_key};
@@ -45,6 +45,7 @@ struct Waiting {
     calls: Vec<(Instant, u64)>,
     /// When the batch left for the store, unless it is empty.
     sent_at: Option<Instant>,
+    spans: Vec<crate::Span>,
 }
 
 struct Touched {
@@ -111,6 +112,9 @@ impl StreamState {
         self.header.last_seq = seq;
         self.totals.prepares += 1;
         count_decision(&mut self.totals, &transaction);
+        if self.shared.tracer.is_some() {
+            self.unwritten.forming.spans.extend(spans::of_prepare(&transaction));
+        }
         self.unwritten.touched_bytes += transaction.record.content.weight();
         self.unwritten.touched.push(Touched { seq, is_new: true, marks_before: 0..0 });
         let (slot, batch) = (self.cache.insert(transaction, true), self.unwritten.number());
@@ -146,6 +150,9 @@ impl StreamState {
         if was_undecided && slot.transaction.status.decision.is_some() {
             count_decision(&mut self.totals, &slot.transaction);
             self.totals.decision_time.add(now.since(slot.transaction.record.prepared_at), 1);
+            if self.shared.tracer.is_some() {
+                unwritten.forming.spans.extend(spans::of_decision(&slot.transaction));
+            }
         }
         Some((applied, &slot.transaction))
     }
@@ -252,13 +259,16 @@ impl StreamState {
 
     /// Returns how many changes the batch had.
     pub fn written(&mut self) -> usize {
-        let Some(Waiting { seqs, replies, calls, sent_at, .. }) = self.unwritten.writing.take() else { return 0 };
+        let Some(Waiting { seqs, replies, calls, sent_at, spans, .. }) = self.unwritten.writing.take() else {
+            return 0;
+        };
         self.unwritten.written += 1;
         let now = Instant::now();
         sent_at.into_iter().for_each(|sent_at| self.totals.sync_time.add(now - sent_at, 1));
         calls.into_iter().for_each(|(came_at, calls)| self.totals.call_time.add(now - came_at, calls));
         replies.into_iter().for_each(|reply| reply());
         seqs.iter().for_each(|&seq| self.cache.written(seq, self.unwritten.written));
+        self.end_spans(spans);
         self.couriers.written();
         seqs.len()
     }

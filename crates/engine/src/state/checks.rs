@@ -199,6 +199,7 @@ impl StreamState {
 
     pub(super) fn take_verdict(&mut self, seq: u64, sent_at: Time, verdict: Verdict, now: Time) {
         self.checks.asked.remove(&seq);
+        self.trace_check(seq, sent_at, &verdict, now);
         let checked = self.execute(seq, Command::Checked { sent_at, verdict }, now);
         if let Some(mark) = checked.and_then(|(_, transaction)| check_mark(transaction)) {
             self.checks.follow(&mark, true);

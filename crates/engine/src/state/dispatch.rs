@@ -191,6 +191,7 @@ impl StreamState {
         now: Time,
     ) {
         if let Some(attempt) = attempt {
+            self.trace_flight(lane, (seq, message), &flight, &attempt, now);
             let (totals, traffic) = (&mut self.totals, &mut self.couriers[lane].traffic);
             if attempt == Attempt::Confirmed {
                 (totals.confirmations, traffic.confirmations) = (totals.confirmations + 1, traffic.confirmations + 1);

@@ -90,7 +90,7 @@ impl StreamState {
     /// Returns whether there is such a transaction.
     pub(super) fn admit_loaded(&mut self, loaded: Loaded, by_id: bool, now: Time) -> Result<bool, Error> {
         let found = decode_transaction(loaded).inspect_err(|error| {
-            tracing::error!(stream = %self.shared.name, "a transaction cannot be read: {}", error.detail);
+            tracing::error!(stream = %self.shared.name, error = error.detail, "a transaction cannot be read");
         })?;
         let kept = found.filter(|found| !found.status.has_expired(self.rules.policy.retention, now));
         Ok(kept.map(|transaction| self.cache.insert(transaction, by_id)).is_some())
@@ -228,7 +228,7 @@ impl StreamState {
             Action::Delete { .. } => {
                 let (stream, id, by, reason) =
                     (&self.shared.name, &summary.record.content.id, actor.name, actor.reason);
-                tracing::info!(%stream, action = "delete", ?id, ?by, ?reason, "an operator acted");
+                tracing::info!(%stream, action = "delete", id, by, reason, "an operator acted");
             }
             _ => {}
         }

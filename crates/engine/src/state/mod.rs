@@ -16,6 +16,7 @@ mod jobs;
 mod order;
 mod reads;
 mod routes;
+mod spans;
 mod turns;
 mod window;
 

@@ -135,9 +135,9 @@ impl StreamState {
         let (stream, route) = (&self.shared.name, &self.rules.lanes[lane].name);
         match health.outage() {
             Some(outage) if !was_down => {
-                tracing::warn!(%stream, ?route, error = ?outage.error, "a route is paused by an outage")
+                tracing::warn!(%stream, route, error = outage.error, "a route is paused by an outage")
             }
-            None if was_down => tracing::info!(%stream, ?route, "a route works again"),
+            None if was_down => tracing::info!(%stream, route, "a route works again"),
             _ => {}
         }
         self.after_flight(lane, (seq, message), flight, Some(attempt), now);

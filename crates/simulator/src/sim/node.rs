@@ -82,6 +82,7 @@ impl World {
             window: self.choose(&[2, 16, 4096]),
             membership: None,
             switchboard: None,
+            tracer: None,
         }
     }
 

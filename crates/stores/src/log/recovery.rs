@@ -20,7 +20,7 @@ impl Log {
         let mut files = Files { disk, store_id: new_id };
         let listing = files.list()?;
         if !listing.has_head && listing.segments.is_empty() && listing.runs.is_empty() {
-            tracing::info!("{} holds no store, so a new one is made", files.disk.describe(""));
+            tracing::info!(folder = %files.disk.describe(""), "there is no store, so a new one is made");
             Head::new(new_id, 1).publish(&files)?;
         }
         let mut head = Head::read(&files.disk)?;
@@ -122,11 +122,7 @@ impl Writer {
 /// Cuts off a torn frame, and makes sure of the whole ones beyond the head.
 fn settle_tail(active: &Handle, tail: &Tail, synced: u32) -> Result<()> {
     if tail.is_torn {
-        tracing::warn!(
-            "{} ends at offset {} in a write that was never completed, which is dropped",
-            active.path(),
-            tail.whole
-        );
+        tracing::warn!(file = %active.path(), offset = tail.whole, "a write that was never completed is dropped");
     }
     active.truncate(tail.whole.into())?;
     // If their sync failed, the system holds them as clean pages that never reach the disk, so they are written again.
@@ -145,7 +141,7 @@ fn open_older(files: &Files, listing: &Listing, first: u32, last: u32) -> Result
         let widest = listing.runs.iter().filter(fits).max_by_key(|span| span.end()).filter(|_| older.frozen.is_empty());
         let run = match widest.map(|span| Run::open(files, span.clone())).transpose() {
             Err(LogError::Damaged(damage)) => {
-                tracing::warn!("{damage}; it is being rebuilt from the log");
+                tracing::warn!(%damage, "an index is being rebuilt from the log");
                 None
             }
             opened => opened?,

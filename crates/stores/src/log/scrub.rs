@@ -12,7 +12,7 @@ impl Log {
     pub(super) fn note_damage(&self, damage: Damage) -> String {
         let (text, mut known) = (damage.to_string(), self.damage.lock());
         if !known.contains(&damage) && known.len() < KEPT_DAMAGE {
-            tracing::error!("{}", LogError::Damaged(damage.clone()));
+            tracing::error!(error = %LogError::Damaged(damage.clone()), "stored data is damaged");
             known.push(damage);
         }
         text

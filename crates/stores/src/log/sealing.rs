@@ -71,7 +71,7 @@ impl Log {
         for _ in 0..8 {
             match read() {
                 Err(LogError::Damaged(damage)) if damage.is_in_index() => {
-                    tracing::warn!("{damage}; it is being rebuilt from the log");
+                    tracing::warn!(%damage, "an index is being rebuilt from the log");
                     self.rebuild(&damage.file)?;
                 }
                 result => return result,

@@ -157,7 +157,7 @@ impl Log {
             LogError::Damaged(damage) => drop(self.note_damage(damage.clone())),
             LogError::Stopped(_) => {}
             error if error.is_disk_full() => {}
-            error => tracing::warn!(%error, "{work} failed, and will be tried again"),
+            error => tracing::warn!(%work, %error, "background work failed, and will be tried again"),
         }
     }
 }

@@ -67,7 +67,7 @@ pub async fn check_server(database: &Database, options: SqlOptions) -> Outcome<(
     if !options.allow_unsynced_commits {
         return Err(Fault::unusable(format!("{risk}; change that, or set `allow_unsynced_commits`")));
     }
-    tracing::warn!("{risk}");
+    tracing::warn!(%risk, "the database may lose what it has confirmed");
     Ok(())
 }
 

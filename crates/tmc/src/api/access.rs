@@ -56,6 +56,7 @@ pub struct Caller {
     holder: Option<Holder>,
     /// The application that the key or the header names.
     picked: Option<Arc<str>>,
+    pub(super) trace: Option<Arc<tmc_lifecycle::TraceContext>>,
 }
 
 impl Caller {
@@ -94,7 +95,7 @@ impl Caller {
             }
             (_, None) => None,
         };
-        Ok(Caller { api: api.clone(), holder, picked })
+        Ok(Caller { api: api.clone(), holder, picked, trace: None })
     }
 
     pub fn app(&self) -> Result<&str, Error> {
@@ -175,7 +176,8 @@ fn keep_browsers_out(uri: &Uri, headers: &HeaderMap) -> Result<(), Error> {
         return refusal("the `Host` must be localhost or a loopback address");
     }
     let foreign_origin = headers.get(ORIGIN).is_some_and(|origin| {
-        origin.as_bytes().strip_prefix(b"http://").zip(host).is_none_or(|(from, to)| !from.eq_ignore_ascii_case(to))
+        let from = origin.as_bytes().strip_prefix(b"http://").or(origin.as_bytes().strip_prefix(b"https://"));
+        from.zip(host).is_none_or(|(from, to)| !from.eq_ignore_ascii_case(to))
     });
     if foreign_origin || headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
         return refusal("a web page from another origin may not call TMC");

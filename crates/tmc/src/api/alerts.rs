@@ -11,6 +11,8 @@ impl Api {
     pub fn alerts_of_node(&self) -> Vec<pb::Alert> {
         let damaged = |detail| pb::Alert { kind: "damaged".into(), detail, ..Default::default() };
         let mut alerts = Vec::from_iter(self.stores.embedded.iter().flat_map(|store| store.damage()).map(damaged));
+        let certificate = |detail| pb::Alert { kind: "certificate".into(), detail, ..Default::default() };
+        alerts.extend(self.tls.as_ref().and_then(|tls| tls.trouble()).map(certificate));
         for (name, unfinished) in &self.stores.stranded {
             let detail = format!("transactions that wait for the stream to be configured again: {unfinished}");
             let (kind, app, stream) = ("removed_stream".into(), Some(name.app.clone()), Some(name.stream.clone()));

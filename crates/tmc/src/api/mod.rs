@@ -31,6 +31,7 @@ pub struct Api {
     /// Where other nodes reach this one.
     pub address: String,
     pub stopping: CancellationToken,
+    pub tls: Option<Arc<crate::server::Tls>>,
     keys: Keys,
     apps: BTreeSet<Arc<str>>,
     /// For a caller whose key names no application: the only one, or else `default`.
@@ -45,7 +46,17 @@ impl Api {
         let usual_app = if apps.len() == 1 { apps.first() } else { apps.get("default") }.cloned();
         let body_bytes = engine.all_streams().map(|stream| stream.policy().max_body_bytes).max().unwrap_or_default();
         let transaction_bytes = limits::transaction_bytes(body_bytes);
-        Api { engine, stores, address, stopping: CancellationToken::new(), keys, apps, usual_app, transaction_bytes }
+        Api {
+            engine,
+            stores,
+            address,
+            stopping: CancellationToken::new(),
+            tls: None,
+            keys,
+            apps,
+            usual_app,
+            transaction_bytes,
+        }
     }
 
     pub fn has_keys(&self) -> bool {

@@ -5,7 +5,7 @@ use super::alerts::alerts_of;
 use futures_util::future::join_all;
 use std::time::Duration;
 use tmc_engine::{Overview, SourceView, Stream, StreamName};
-use tmc_lifecycle::{Code, Error};
+use tmc_lifecycle::{Code, Error, Time};
 use tmc_proto as pb;
 
 /// Well within Prometheus's usual time-out, so that one hung database does not hide the other streams.
@@ -14,6 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub struct Readings {
     pub ready: bool,
+    pub certificate_until: Option<Time>,
     pub streams: Vec<Reading>,
     /// Those of no running stream.
     pub alerts: Vec<pb::Alert>,
@@ -50,6 +51,7 @@ impl Caller {
         Ok(Readings {
             streams: join_all(self.streams_in_sight("")?.into_iter().map(Reading::of)).await,
             ready: self.api.readiness().is_ok(),
+            certificate_until: self.api.tls.as_ref().map(|tls| tls.valid_until()),
             alerts: self.alerts_in_sight(),
             sources: if self.is_confined_to_app() { Vec::new() } else { self.api.engine.sources() },
         })

@@ -2,15 +2,30 @@
 
 use super::{Caller, views};
 use crate::text;
-use tmc_engine::{Call, Query};
-use tmc_lifecycle::{Actor, Code, Content, Error, Message, Outcome, Prepare, Schedule, limits};
+use std::sync::Arc;
+use tmc_engine::{Call, Query, Stream};
+use tmc_lifecycle::{Actor, Code, Content, Error, Message, Outcome, Prepare, Schedule, TraceContext, limits};
 use tmc_proto as pb;
 
 impl Caller {
+    /// What it prepares joins this trace.
+    pub fn within(mut self, trace: Option<Arc<TraceContext>>) -> Caller {
+        self.trace = trace;
+        self
+    }
+
+    /// Not for a session, whose calls belong to many traces.
+    pub fn traced(&self, stream: &Stream, mut call: Call) -> Call {
+        if let (Call::Prepare(prepare), Some(trace)) = (&mut call, &self.trace) {
+            stream.join_trace(prepare, trace);
+        }
+        call
+    }
+
     pub async fn prepare(&self, request: pb::PrepareRequest) -> Result<pb::TransactionSummary, Error> {
         let stream = self.stream(&request.stream)?;
         let prepare = prepare_of(request.transaction.unwrap_or_default())?;
-        stream.call(Call::Prepare(prepare)).await.map(views::summary)
+        stream.call(self.traced(stream, Call::Prepare(prepare))).await.map(views::summary)
     }
 
     pub async fn decide(&self, outcome: Outcome, request: pb::DecideRequest) -> Result<pb::TransactionSummary, Error> {
@@ -26,7 +41,8 @@ impl Caller {
         by: Option<Box<Actor>>,
     ) -> Result<pb::BatchReply, Error> {
         limits::at_most("calls in a batch", calls.len(), limits::BATCH)?;
-        let replies = self.stream(stream)?.submit(calls.map(|call| call_of(call?, &by)).collect()).await;
+        let stream = self.stream(stream)?;
+        let replies = stream.submit(calls.map(|call| Ok(self.traced(stream, call_of(call?, &by)?))).collect()).await;
         let result = |reply| match reply {
             Ok(summary) => pb::BatchResult { transaction: Some(views::summary(summary)), error: None },
             Err(error) => pb::BatchResult { transaction: None, error: Some(views::failure(error)) },
@@ -71,7 +87,10 @@ impl Caller {
 
     pub async fn send_direct(&self, message: pb::Message) -> Result<pb::DirectReply, Error> {
         let stream = self.api.engine.stream_of_topic(self.app()?, &message.topic)?;
-        let sent = stream.send_direct(message_of(message)?).await?;
+        let content = Content { id: "direct".into(), messages: vec![message_of(message)?], ..Content::default() };
+        let mut alone = Prepare { content, ..Prepare::default() };
+        self.trace.iter().for_each(|trace| stream.join_trace(&mut alone, trace));
+        let sent = stream.send_direct(alone.content.messages.remove(0)).await?;
         Ok(pb::DirectReply { id: sent.id.to_text(), routes: sent.routes })
     }
 }

@@ -100,8 +100,10 @@ async fn bench(run: Arc<Run>) -> anyhow::Result<()> {
         (None, None) => Some(LocalServer::start(&via::server_config(&run)).await?),
         _ => None,
     };
-    let address = args.server.as_ref().or(own_server.as_ref().map(|server| &server.address));
-    let client = address.map(|address| args.access.client(address)).transpose()?;
+    let client = match &own_server {
+        Some(server) => Some(args.access.plain_client(&server.address)?),
+        None => args.server.as_ref().map(|address| args.access.client(address)).transpose()?,
+    };
     let starting = async {
         let readers = via::start_readers(&run, client.as_ref()).await?;
         anyhow::Ok((readers, via::start_callers(&run, client.as_ref()).await?))

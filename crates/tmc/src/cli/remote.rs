@@ -3,11 +3,13 @@
 use super::output;
 use clap::Args;
 use serde::Serialize;
+use std::path::PathBuf;
 use std::time::Duration;
 use tmc_client::{Channel, Client, Error};
 use tmc_proto as pb;
 use tmc_proto::operations_client::OperationsClient;
 use tmc_proto::transactions_client::TransactionsClient;
+use tmc_sql::tls::{File, Files};
 
 /// Past the largest transaction that a server can be configured to take.
 pub const LARGEST_REPLY: usize = 512 << 20;
@@ -15,7 +17,7 @@ pub const LARGEST_REPLY: usize = 512 << 20;
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct RemoteArgs {
-    /// The server's address, or several with commas between
+    /// The server's address, or several with commas between. https:// turns TLS on
     #[arg(long, global = true, value_name = "ADDR", env = "TMC_SERVER", default_value = "127.0.0.1:7400")]
     server: String,
     #[command(flatten)]
@@ -39,10 +41,39 @@ pub struct AccessArgs {
     /// The stream [default: the only one]
     #[arg(long, global = true, value_name = "NAME")]
     pub stream: Option<String>,
+    /// Turns TLS on, and trusts these authorities (PEM) [default: the system's]
+    #[arg(long, global = true, value_name = "FILE", env = "TMC_CA_FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// Turns TLS on, and presents this client certificate (PEM)
+    #[arg(long, global = true, value_name = "FILE", env = "TMC_CERT_FILE")]
+    pub cert_file: Option<PathBuf>,
+    /// The private key of --cert-file (PEM)
+    #[arg(long, global = true, value_name = "FILE", env = "TMC_KEY_FILE")]
+    pub key_file: Option<PathBuf>,
 }
 
 impl AccessArgs {
-    pub fn client(&self, server: &str) -> Result<Client, Error> {
+    pub fn client(&self, server: &str) -> anyhow::Result<Client> {
+        let mut client = self.plain_client(server)?;
+        if let Some(file) = &self.ca_file {
+            client = client.ca_file(file)?;
+        }
+        if let Some((cert_file, key_file)) = self.tls_files().identity().map_err(anyhow::Error::msg)? {
+            client = client.client_certificate(cert_file, key_file)?;
+        }
+        Ok(client)
+    }
+
+    pub fn tls_files(&self) -> Files<'_> {
+        Files {
+            authorities: File { setting: "--ca-file", path: self.ca_file.as_deref() },
+            chain: File { setting: "--cert-file", path: self.cert_file.as_deref() },
+            key: File { setting: "--key-file", path: self.key_file.as_deref() },
+        }
+    }
+
+    /// Leaves out the certificate files, which the environment may name for another server.
+    pub fn plain_client(&self, server: &str) -> Result<Client, Error> {
         let mut client = Client::new(server)?;
         if let Some(key) = &self.key {
             client = client.key(key)?;

@@ -9,6 +9,7 @@ mod monitoring;
 mod reader;
 mod rocketmq;
 mod routes;
+mod tls;
 
 pub(crate) use data_sources::EMBEDDED;
 pub(crate) use dubbo::DubboConfig;
@@ -35,6 +36,8 @@ pub struct Config {
     pub(crate) coordinator: Option<tmc_zookeeper::Address>,
     pub(crate) rocketmq: Option<crate::rocketmq::Settings>,
     pub(crate) alerts: Option<crate::monitoring::AlertWebhook>,
+    pub(crate) tracing: Option<crate::monitoring::Tracing>,
+    pub(crate) tls: Option<Arc<crate::server::Tls>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +82,8 @@ impl Default for Config {
             coordinator,
             rocketmq,
             alerts: None,
+            tracing: None,
+            tls: None,
         }
     }
 }
@@ -125,7 +130,18 @@ impl Config {
         let data_sources = data_sources.into_iter().filter_map(|(name, store)| Some((name, store?))).collect();
         let (dubbo, coordinator) = (dubbo::front_end(&root, &streams), dubbo::coordinator(&root));
         let rocketmq = rocketmq::read(&root, &streams, !keys.is_empty());
-        Config { limits, keys, data_sources, streams, dubbo, coordinator, rocketmq, alerts: monitoring::alerts(&root) }
+        Config {
+            limits,
+            keys,
+            data_sources,
+            streams,
+            dubbo,
+            coordinator,
+            rocketmq,
+            alerts: monitoring::alerts(&root),
+            tracing: monitoring::tracing(&root),
+            tls: tls::read(&root),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::StreamConfig;
 use super::reader::{Table, Value};
-use crate::rocketmq::{Accounts, Settings, tls};
+use crate::rocketmq::{Accounts, Settings};
 use crate::server::host_and_port;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -42,17 +42,12 @@ pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<Se
         });
     }
 
-    let tls = match ["cert_file", "key_file"].map(|key| table.read(key, Value::file)) {
-        [Some(chain), Some(key)] => table.whole.accept(tls::from_files(&chain, &key)),
-        [None, None] => None,
-        _ => table.whole.refuse("`cert_file` and `key_file` go together"),
-    };
     let [listen, grpc_listen] = addresses;
     let advertise = table.read("advertise", |value| {
         let unfit = "must be the host and port where clients reach `listen`, such as \"tmc.example.com:9876\"";
         host_and_port(value.secret()?.expose()).ok().or_else(|| value.refuse(unfit))
     });
-    Some(Settings { listen, grpc_listen, advertise, accounts, tls })
+    Some(Settings { listen, grpc_listen, advertise, accounts })
 }
 
 pub fn destination(table: &Table) -> RocketMqSettings {

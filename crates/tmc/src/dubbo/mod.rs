@@ -39,6 +39,7 @@ pub struct Invocation<'a> {
     pub arguments: &'a [Value],
     pub key: Option<&'a str>,
     pub peer: IpAddr,
+    pub trace: Option<Arc<tmc_lifecycle::TraceContext>>,
 }
 
 /// What the Java method returns for a call that succeeded.
@@ -152,10 +153,13 @@ impl MessageService {
     fn prepare(&self, invocation: &Invocation, messages: &[Value]) -> Result<Work, Error> {
         let forms = Form::of_messages(messages)?;
         let caller = Caller::admit_by_attachment(&self.api, invocation.key, forms[0].text("application")?)?;
+        let caller = caller.within(invocation.trace.clone());
         let stream = caller.stream(forms[0].text("stream")?.unwrap_or_default())?;
         let targets = self.targets.get(stream.name());
         let messages = forms.iter().map(|form| form.message(targets)).collect::<Result<_, _>>()?;
         let call = Some(pb::call::Call::Prepare(forms[0].transaction(messages, invocation.peer)?));
-        Ok(Work::Call(stream.clone(), call_of(pb::Call { call }, &None)?, |summary| summary.id().into()))
+        Ok(Work::Call(stream.clone(), caller.traced(stream, call_of(pb::Call { call }, &None)?), |summary| {
+            summary.id().into()
+        }))
     }
 }

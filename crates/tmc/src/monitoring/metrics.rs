@@ -33,6 +33,9 @@ impl Readings {
         let version = [(vec![("version", env!("CARGO_PKG_VERSION"))], ())];
         Families::of(out, version).gauge("build_info", "The release of TMC", |()| 1)?;
         Families::of(out, [(vec![], ())]).gauge("ready", "Whether /readyz answers 200", |()| self.ready.into())?;
+        let mut certificate = Families::of(out, self.certificate_until.map(|until| (vec![], until.0 / 1000)));
+        certificate
+            .gauge("certificate_expiry_timestamp_seconds", "When the TLS certificate expires", |until| *until)?;
 
         let alerts = self.streams.iter().flat_map(|of| &of.alerts).chain(&self.alerts).map(|alert| {
             let [app, stream] = [&alert.app, &alert.stream].map(|name| name.as_deref().unwrap_or_default());

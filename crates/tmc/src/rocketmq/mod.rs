@@ -6,13 +6,12 @@ mod intake;
 mod producers;
 mod remoting;
 mod ticket;
-pub mod tls;
 
 pub use accounts::Accounts;
 
 use crate::api::Api;
 use crate::config::Limits;
-use crate::server::{self, Listener};
+use crate::server::{self, Listener, Security};
 use anyhow::Context;
 use parking_lot::Mutex;
 use producers::Producers;
@@ -40,8 +39,6 @@ pub struct Settings {
     pub grpc_listen: Option<SocketAddr>,
     pub advertise: Option<String>,
     pub accounts: Accounts,
-    /// Without one, the gRPC port makes its own certificate.
-    pub tls: Option<ServerConfig>,
 }
 
 /// What the connections of both protocols share.
@@ -57,7 +54,7 @@ struct Gateway {
 /// Bound before the engine starts, which needs their switchboard.
 pub struct Ports {
     remoting: Option<(TcpListener, SocketAddr)>,
-    grpc: Option<((TcpListener, SocketAddr), ServerConfig)>,
+    grpc: Option<((TcpListener, SocketAddr), Arc<ServerConfig>)>,
     accounts: Accounts,
     producers: Arc<Producers>,
 }
@@ -71,9 +68,9 @@ pub struct Running {
 }
 
 impl Ports {
-    pub fn bind(Settings { listen, grpc_listen, advertise, accounts, tls }: Settings) -> anyhow::Result<Ports> {
+    pub fn bind(Settings { listen, grpc_listen, advertise, accounts }: Settings) -> anyhow::Result<Ports> {
         let remoting = listen.map(bind).transpose()?;
-        let grpc = grpc_listen.map(|at| anyhow::Ok((bind(at)?, tls.map_or_else(tls::self_signed, Ok)?))).transpose()?;
+        let grpc = grpc_listen.map(|at| anyhow::Ok((bind(at)?, server::self_signed()?))).transpose()?;
         let definite = |bound: &SocketAddr| (!bound.ip().is_unspecified()).then(|| bound.to_string());
         let address = remoting.as_ref().and_then(|(_, bound)| advertise.or(definite(bound)));
         Ok(Ports { remoting, grpc, accounts, producers: Arc::new(Producers::new(address)) })
@@ -92,16 +89,19 @@ impl Ports {
         let gateway = Arc::new(Gateway { api: api.clone(), limits, accounts, tickets, producers, other_nodes });
         if let Some((socket, address)) = remoting {
             let door = remoting::Door::new(gateway.clone());
-            let listener =
-                Listener::serving(limits, move |socket, activity, close| door.clone().serve(socket, activity, close));
+            let listener = Listener::serving(limits, Security::of(&api.tls), move |socket, activity, close| {
+                door.clone().serve(socket, activity, close)
+            });
             running.spawn(listener.run(socket, api.stopping.clone()));
             running.spawn(gateway.clone().follow_other_nodes());
             running.ports.push(("Remoting", address));
         }
-        if let Some(((socket, address), tls)) = grpc {
-            let door = grpc::Door::new(gateway, tls);
-            let listener =
-                Listener::serving(limits, move |socket, activity, close| door.clone().serve(socket, activity, close));
+        if let Some(((socket, address), self_signed)) = grpc {
+            let (door, security) =
+                (grpc::Door::new(gateway), api.tls.clone().map_or(Security::Either(self_signed), Security::Tls));
+            let listener = Listener::serving(limits, security, move |socket, activity, close| {
+                door.clone().serve(socket, activity, close)
+            });
             running.spawn(listener.run(socket, api.stopping.clone()));
             running.ports.push(("gRPC", address));
         }

@@ -7,6 +7,7 @@ use crate::api::{Api, Caller};
 use crate::config::Limits;
 use crate::grpc::{self, Grpc};
 use crate::http::{self, Problem};
+use crate::monitoring::trace_context_of;
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -19,7 +20,7 @@ use tower::Service;
 
 pub struct Front {
     api: Arc<Api>,
-    http: Router,
+    pub http: Router,
     grpc: Grpc,
     budget: Arc<Budget>,
 }
@@ -57,7 +58,8 @@ impl Front {
     /// Comes before the body is read, so that a stranger's body costs no memory.
     fn admit(&self, request: &mut Request<GuardedBody>) -> Result<(), Error> {
         let caller = Caller::admit(&self.api, request.uri(), request.headers())?;
-        request.extensions_mut().insert(caller);
+        let trace = trace_context_of(request.headers());
+        request.extensions_mut().insert(caller.within(trace));
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 use super::activity::Activity;
 use super::front::Front;
+use super::{Security, Socket};
 use crate::config::Limits;
+use axum::Router;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::service::service_fn;
@@ -26,7 +28,6 @@ const SWEEP_EVERY: Duration = Duration::from_millis(500);
 /// How long an idle connection gets to close politely.
 const CLOSING_GRACE: Duration = Duration::from_secs(2);
 const AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(20);
-const WARN_EVERY: Duration = Duration::from_secs(60);
 const HEAD_BYTES: usize = 64 << 10;
 
 /// Raises the limit on open files as far as allowed, and keeps half of it for the store and the destinations.
@@ -54,11 +55,13 @@ struct Connection {
 pub type Close = oneshot::Receiver<Infallible>;
 
 pub struct Listener {
-    serve: Box<dyn Fn(TcpStream, Arc<Activity>, Close) -> BoxFuture<'static, ()> + Send>,
+    serve: Arc<dyn Fn(Socket, Arc<Activity>, Close) -> BoxFuture<'static, ()> + Send + Sync>,
+    security: Security,
+    /// For health checks that come in plaintext.
+    probes: Option<Router>,
     limits: Limits,
     connections: HashMap<Id, Connection>,
     tasks: JoinSet<()>,
-    warned_at: Option<Instant>,
 }
 
 pub fn protocols() -> Builder<TokioExecutor> {
@@ -78,19 +81,19 @@ pub fn protocols() -> Builder<TokioExecutor> {
 }
 
 impl Listener {
-    pub fn new(front: Front, limits: Limits) -> Listener {
-        let (front, protocols) = (Arc::new(front), Arc::new(protocols()));
-        Listener::serving(limits, move |stream, activity, close| {
-            serve(stream, protocols.clone(), front.clone(), activity, close)
-        })
+    pub fn new(front: Front, limits: Limits, security: Security) -> Listener {
+        let (probes, front, protocols) = (Some(front.http.clone()), Arc::new(front), Arc::new(protocols()));
+        let serve = move |socket, activity, close| serve(socket, protocols.clone(), front.clone(), activity, close);
+        Listener { probes, ..Listener::serving(limits, security, serve) }
     }
 
     pub fn serving<F: Future<Output = ()> + Send + 'static>(
         limits: Limits,
-        serve: impl Fn(TcpStream, Arc<Activity>, Close) -> F + Send + 'static,
+        security: Security,
+        serve: impl Fn(Socket, Arc<Activity>, Close) -> F + Send + Sync + 'static,
     ) -> Listener {
-        let serve = Box::new(move |stream, activity, close| serve(stream, activity, close).boxed());
-        Listener { serve, limits, connections: HashMap::new(), tasks: JoinSet::new(), warned_at: None }
+        let serve = Arc::new(move |socket, activity, close| serve(socket, activity, close).boxed());
+        Listener { serve, security, probes: None, limits, connections: HashMap::new(), tasks: JoinSet::new() }
     }
 
     /// Returns when `stopping` is cancelled and every connection has closed.
@@ -108,7 +111,7 @@ impl Listener {
                 accepted = socket.accept() => match accepted {
                     Ok((stream, _)) => self.admit(stream).await,
                     Err(error) => {
-                        self.warn(&format!("a connection cannot be accepted: {error}"));
+                        tracing::warn!(%error, "a connection cannot be accepted");
                         tokio::time::sleep(AFTER_ACCEPT_ERROR).await;
                     }
                 },
@@ -121,10 +124,10 @@ impl Listener {
 
     async fn admit(&mut self, stream: TcpStream) {
         if self.connections.len() >= self.limits.max_connections {
-            self.warn(&format!(
-                "at the limit of {} connections, so the longest idle are closed",
-                self.limits.max_connections
-            ));
+            tracing::warn!(
+                limit = self.limits.max_connections,
+                "at the limit of connections, so the longest idle are closed"
+            );
             let idle = self.connections.iter().filter_map(|(id, it)| Some((it.activity.idle_since()?, *id)));
             let longest_idle = idle.min_by_key(|&(since, _)| since).and_then(|(_, id)| self.connections.remove(&id));
             let Some(evicted) = longest_idle else { return };
@@ -134,8 +137,15 @@ impl Listener {
                 tokio::task::yield_now().await;
             }
         }
-        let (activity, (keep_open, close)) = (Activity::new(), oneshot::channel());
-        let task = self.tasks.spawn((self.serve)(stream, activity.clone(), close));
+        let (activity, (keep_open, mut close)) = (Activity::new(), oneshot::channel());
+        let opening = Socket::open(stream, self.security.clone(), self.probes.clone(), self.limits.request_timeout);
+        let (opening, serve, its_activity) = (Box::pin(opening), self.serve.clone(), activity.clone());
+        let task = self.tasks.spawn(async move {
+            let opened = tokio::select! { biased; opened = opening => opened, _ = &mut close => None };
+            if let Some(socket) = opened {
+                serve(socket, its_activity, close).await;
+            }
+        });
         self.connections.insert(task.id(), Connection { activity, keep_open: Some(keep_open), task });
     }
 
@@ -150,25 +160,17 @@ impl Listener {
             }
         }
     }
-
-    fn warn(&mut self, trouble: &str) {
-        if self.warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
-            self.warned_at = Some(Instant::now());
-            tracing::warn!("{trouble}");
-        }
-    }
 }
 
 async fn serve(
-    stream: TcpStream,
+    socket: Socket,
     protocols: Arc<Builder<TokioExecutor>>,
     front: Arc<Front>,
     activity: Arc<Activity>,
     close: Close,
 ) {
-    let _ = stream.set_nodelay(true);
     let service = service_fn(move |request| front.clone().answer(request, activity.begin_request()));
-    let mut connection = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    let mut connection = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
     tokio::select! {
         biased;
         _ = &mut connection => return,

@@ -7,22 +7,26 @@ mod dubbo;
 mod front;
 mod listener;
 mod peers;
+mod socket;
 mod stores;
+mod tls;
 
 pub(crate) use activity::{Activity, Ticket};
 pub(crate) use body::{Budget, Framing, GuardedBody};
 pub(crate) use listener::{Close, Listener, bind, connections_allowed, protocols};
 pub(crate) use peers::address as host_and_port;
+pub(crate) use socket::Socket;
 pub(crate) use stores::Stores;
+pub(crate) use tls::{Security, Tls, TlsSettings, self_signed};
 
 use crate::api::Api;
 use crate::config::Config;
 use crate::http::Problem;
-use crate::{grpc, rocketmq};
+use crate::{grpc, monitoring, rocketmq};
 use anyhow::{Context, bail};
 use axum::response::IntoResponse;
 use front::Front;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,7 +35,6 @@ use tmc_engine::{Engine, Membership, Options};
 use tmc_lifecycle::{Code, Error};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
-use tracing_subscriber::EnvFilter;
 
 /// How long clients get to read their last replies once the engine has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
@@ -50,15 +53,15 @@ pub struct ServeArgs {
     /// The address at which the other nodes of a cluster reach this one [default: the listening address]
     #[arg(long, value_name = "ADDR", value_parser = peers::address)]
     advertise: Option<String>,
+    /// How the log on stderr is written
+    #[arg(long, value_name = "FORMAT", env = "TMC_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: monitoring::LogFormat,
 }
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let filter = EnvFilter::try_from_env("TMC_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("warn,tmc=info,lapin=off,zookeeper_client=off"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+    let _log = monitoring::start_log(args.log_format);
 
     let config = args.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
     let mut lines =
@@ -67,6 +70,7 @@ pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     if server.api.stores.embedded.is_some() {
         lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));
     }
+    lines.extend(server.api.tls.as_ref().map(|tls| format!("TLS certificate: {}", tls.settings.cert_file.display())));
     lines.extend(server.dubbo.as_ref().map(|dubbo| format!("Dubbo port: {}", dubbo.address)));
     lines.extend(server.rocketmq.ports.iter().map(|(protocol, at)| format!("RocketMQ {protocol} port: {at}")));
     // A closed stdout is no reason to stop serving.
@@ -88,6 +92,7 @@ pub struct Server {
     dubbo: Option<dubbo::Dubbo>,
     coordinator: Option<coordinator::Coordinator>,
     rocketmq: rocketmq::Running,
+    exporter: Option<monitoring::Exporter>,
 }
 
 impl Server {
@@ -107,22 +112,30 @@ impl Server {
         let address = socket.local_addr()?;
 
         let advertised = args.advertise.clone().map_or_else(|| peers::address_of(address), Ok)?;
-        let membership = Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp) });
+        let membership =
+            Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp(config.tls.clone())) });
         let specs = config.streams.into_iter().map(|stream| stream.stored_in(&stores.all)).collect();
         let rocketmq = config.rocketmq.map(rocketmq::Ports::bind).transpose()?;
         let switchboard = rocketmq.as_ref().map(rocketmq::Ports::switchboard);
-        let engine = Engine::start(specs, Options { membership, switchboard, ..Options::default() }).await?;
-        let api = Arc::new(Api::new(engine, stores, advertised, config.keys));
+        let exporter = config.tracing.map(|tracing| monitoring::Exporter::start(tracing, &advertised));
+        let tracer = exporter.as_ref().map(|exporter| exporter.tracer.clone());
+        let engine = Engine::start(specs, Options { membership, switchboard, tracer, ..Options::default() }).await?;
+        let mut api = Api::new(engine, stores, advertised, config.keys);
+        api.tls.clone_from(&config.tls);
+        let api = Arc::new(api);
         let limits = crate::config::Limits { max_connections, ..config.limits };
-        let listener = Listener::new(Front::new(api.clone(), &limits)?, limits);
+        let listener = Listener::new(Front::new(api.clone(), &limits)?, limits, Security::of(&config.tls));
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
         let mut server =
-            Server { api, address, listening, dubbo: None, coordinator: None, rocketmq: Default::default() };
+            Server { api, address, listening, dubbo: None, coordinator: None, rocketmq: Default::default(), exporter };
         let starting = async {
             // After listening, since the other nodes call back.
             server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
             server.coordinator = config.coordinator.map(|at| coordinator::Coordinator::start(at, server.api.clone()));
             server.rocketmq = rocketmq.map(|ports| ports.serve(&server.api, limits)).unwrap_or_default();
+            if let Some(tls) = config.tls {
+                tokio::spawn(server.api.stopping.clone().run_until_cancelled_owned(tls.keep_fresh()));
+            }
             if let Some(alerts) = config.alerts {
                 tokio::spawn(server.api.stopping.clone().run_until_cancelled_owned(alerts.watch(server.api.clone())));
             }
@@ -161,6 +174,9 @@ impl Server {
         let ports = self.dubbo.iter_mut().map(|dubbo| &mut dubbo.listening).chain([&mut self.listening]);
         let ports = ports.chain(&mut self.rocketmq.tasks);
         let _ = tokio::time::timeout(LAST_REPLIES, futures_util::future::join_all(ports)).await;
+        if let Some(exporter) = self.exporter.take() {
+            exporter.finish().await;
+        }
     }
 }
 

@@ -123,7 +123,7 @@ async fn find_strays(config: &Config, survey: Survey<'_>) -> anyhow::Result<Vec<
                 }
             }
             if let unfinished @ 1.. = holding.unfinished {
-                tracing::warn!(stream = %name, data_source = ?source, unfinished, "a stream is not configured there, so its transactions wait until it is");
+                tracing::warn!(stream = %name, data_source = %source, unfinished, "a stream is not configured there, so its transactions wait until it is");
                 stranded.push((name.clone(), unfinished));
             }
         }

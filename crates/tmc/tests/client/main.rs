@@ -11,3 +11,4 @@ mod fake;
 mod odd_replies;
 mod producer;
 mod support;
+mod tls;

@@ -5,6 +5,7 @@ mod faults;
 mod forwarding;
 #[path = "../durability/load.rs"]
 mod load;
+mod logs;
 mod moving;
 mod nodes;
 mod prometheus;
@@ -12,3 +13,4 @@ mod sources;
 #[expect(dead_code, reason = "these tests use a part of it")]
 #[path = "../server/support.rs"]
 mod support;
+mod tls;

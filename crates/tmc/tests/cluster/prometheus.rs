@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs::File;
-use tmc_testbed::{Endpoint, Reaction, Sandbox, output_of, services};
+use tmc_testbed::{Certificates, Endpoint, Reaction, Sandbox, output_of, services};
 
 const RULES: &str = "deploy/prometheus/alerts.yml";
 
@@ -28,7 +28,8 @@ fn every_alert_rule_is_tested_and_has_a_runbook() {
     output_of(&mut services(["promtool", "test", "rules", &path("deploy/prometheus/alerts_test.yml")]));
     let [rules, tests, manual] = [RULES, "deploy/prometheus/alerts_test.yml", "docs/monitoring.md"].map(read);
     assert_eq!(words(&rules, "Tmc"), words(&tests, "Tmc"));
-    assert_eq!(words(&rules, "Tmc"), words(&manual, "Tmc"));
+    let runbook = manual.split("\n## ").find(|section| section.starts_with("Alerts")).unwrap();
+    assert_eq!(words(&rules, "Tmc"), words(runbook, "Tmc"));
 }
 
 #[test]
@@ -50,7 +51,10 @@ async fn a_scrape_passes_promtool_and_has_every_metric_that_is_named_anywhere() 
     let check = format!("check = {{ url = '{}', after = '10ms' }}", checker.url());
     let routes = r#"routes = [{ topic = "t", destination = "queue" }, { topic = "t", destination = "hook" }]"#;
     let database = data_source("main", &POSTGRES.create_database("scraped"));
-    let (server, tmc) = start(&(database + &stream(&[routes, &check], &[("hook", &hook)]))).await;
+    let certificates = Certificates::make();
+    let (server, tmc) =
+        start(&(database + &certificates.section() + &stream(&[routes, &check], &[("hook", &hook)]))).await;
+    let tmc = tmc.over_tls(&certificates);
     tmc.prepare(one("checked")).await;
     tmc.consume("odd%22%5C", 1).await;
     tmc.reaches("checked", "delivered").await;

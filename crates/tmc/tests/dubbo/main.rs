@@ -8,3 +8,4 @@ mod coordinator;
 mod java;
 mod shops;
 mod support;
+mod tls;

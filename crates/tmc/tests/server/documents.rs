@@ -33,16 +33,26 @@ fn the_page_of_errors_has_every_code_with_its_statuses_and_no_other() {
 
 #[test]
 fn the_configurations_in_the_manual_are_valid() {
-    let page =
-        ["configuration.md", "../README.md", "fence.md", "outbox.md", "choosing.md", "rocketmq.md", "monitoring.md"]
-            .map(page)
-            .concat();
+    let page = [
+        "configuration.md",
+        "../README.md",
+        "fence.md",
+        "outbox.md",
+        "choosing.md",
+        "rocketmq.md",
+        "monitoring.md",
+        "tls.md",
+    ]
+    .map(page)
+    .concat();
     let examples: Vec<_> = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert!(!examples.is_empty());
     for example in examples {
         // The manual's variables and files do not exist here, and nothing else may be wrong.
         if let Err(printed) = crate::config::check(example) {
-            let is_absent = |line: &str| line.contains("is not set") || line.contains("cannot read");
+            let is_absent = |line: &str| {
+                line.contains("is not set") || line.contains("cannot read") || line.contains("cannot be read")
+            };
             assert!(printed.lines().skip(1).all(is_absent), "{printed}");
         }
     }

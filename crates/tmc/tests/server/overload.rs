@@ -63,7 +63,9 @@ async fn connections_leave_files_for_the_store() {
     server.launch().await;
     let _idle = join_all((0..200).map(|_| socket(&server, ""))).await;
     server.http.publish(one("a")).await;
-    assert!(server.log().contains("at the limit of 50 connections") && !server.log().contains("cannot be accepted"));
+    assert!(
+        server.log().contains("the longest idle are closed limit=50") && !server.log().contains("cannot be accepted")
+    );
 }
 
 #[tokio::test]

@@ -218,7 +218,6 @@ fn strangers_are_let_in_only_on_loopback_with_no_keys_or_by_choice() {
         ("[rocketmq]\n[apps.default]\nkeys = ['k']", "add `accounts`"),
         ("[rocketmq]\nanonymous_app = 'shop'", "no such application"),
         ("[rocketmq]\nadvertise = '0.0.0.0:9876'", "where clients reach"),
-        ("[rocketmq]\ncert_file = 'c.pem'", "go together"),
     ] {
         let printed = crate::config::check(config).unwrap_err();
         assert!(printed.contains(words), "{printed}");

@@ -101,6 +101,15 @@ public final class Consumer {
         return get(tmc.prepare(message)).getMessages().get(0).getTopic();
     }
 
+    void traced() {
+        RpcContext.getContext().setAttachment("traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01");
+        tmc.prepare(paid());
+    }
+
+    void toldOfTls() {
+        thrown(RuntimeException.class, "speaks TLS", () -> tmc.prepare(paid()));
+    }
+
     void decisions() {
         Message message = paid();
         byte[] payload = new byte[200_000];

@@ -9,6 +9,8 @@ import org.apache.dubbo.config.ProtocolConfig;
 import org.apache.dubbo.config.ReferenceConfig;
 import org.apache.dubbo.config.RegistryConfig;
 import org.apache.dubbo.config.ServiceConfig;
+import org.apache.dubbo.config.SslConfig;
+import org.apache.dubbo.config.bootstrap.DubboBootstrap;
 import tmc.dubbo.MessageService;
 
 /** References and services, configured in code. */
@@ -25,6 +27,14 @@ public final class Wiring {
             found.set(null, InetAddress.getLoopbackAddress());
         } catch (ReflectiveOperationException error) {
             throw new IllegalStateException(error);
+        }
+        String certificates = System.getProperty("certificates");
+        if (certificates != null) {
+            SslConfig ssl = new SslConfig();
+            ssl.setClientTrustCertCollectionPath(certificates + "/ca.pem");
+            ssl.setClientKeyCertChainPath(certificates + "/client.pem");
+            ssl.setClientPrivateKeyPath(certificates + "/client.key");
+            DubboBootstrap.getInstance().ssl(ssl);
         }
     }
 

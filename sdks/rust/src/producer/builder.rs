@@ -1,7 +1,8 @@
 use super::checker::{CheckFn, Checker, boxed};
 use super::session::Session;
-use super::{Handle, Producer};
+use super::{Handle, Injector, Producer};
 use crate::{BoxError, Check, Client, Error, Verdict, link};
+use std::collections::HashMap;
 use std::sync::Arc;
 use tmc_proto::OpenSession;
 use tokio::sync::Semaphore;
@@ -17,12 +18,13 @@ pub struct ProducerBuilder {
     check: Option<(CheckFn, Option<String>)>,
     check_concurrency: usize,
     decides_in_background: bool,
+    inject: Option<Injector>,
 }
 
 impl ProducerBuilder {
     pub(crate) fn new(client: Client) -> ProducerBuilder {
-        let (open, origin, fence, check, decides_in_background) = Default::default();
-        ProducerBuilder { client, open, origin, fence, check, check_concurrency: 16, decides_in_background }
+        let (open, origin, fence, check, decides_in_background, inject) = Default::default();
+        ProducerBuilder { client, open, origin, fence, check, check_concurrency: 16, decides_in_background, inject }
     }
 
     /// By default, the application's only stream.
@@ -81,15 +83,22 @@ impl ProducerBuilder {
         Self { decides_in_background: true, ..self }
     }
 
+    /// `inject` runs in the caller's task at each prepare, and writes the current `traceparent` and `tracestate`. They go
+    /// on each message that has no `traceparent` of its own.
+    pub fn trace_context(self, inject: impl Fn(&mut HashMap<String, String>) + Send + Sync + 'static) -> Self {
+        Self { inject: Some(Box::new(inject)), ..self }
+    }
+
     /// Keeps trying until the client's timeout. A refusal, such as a wrong key, ends it at once.
     pub async fn connect(self) -> Result<Producer, Error> {
-        let ProducerBuilder { client, open, origin, fence, check, check_concurrency, decides_in_background } = self;
+        let ProducerBuilder { client, open, origin, fence, check, check_concurrency, decides_in_background, inject } =
+            self;
         let permits = Arc::new(Semaphore::new(check_concurrency));
         let checker = check.map(|(check, fence)| Arc::new(Checker { check, fence, permits }));
         let timeout = client.timeout;
         let session = Arc::new(Session::new(client, OpenSession { checker: checker.is_some(), ..open }, checker));
         link::start(session.clone());
-        let handle = Arc::new(Handle { session, origin, fence, decides_in_background });
+        let handle = Arc::new(Handle { session, origin, fence, decides_in_background, inject });
         handle.session.link.first_opened().await?;
         Ok(Producer { handle, timeout })
     }

@@ -13,6 +13,7 @@ use crate::client::LONGEST_WAIT;
 use crate::{Error, Transaction};
 use call::Call;
 use session::Session;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -33,6 +34,21 @@ struct Handle {
     origin: Option<String>,
     fence: Option<String>,
     decides_in_background: bool,
+    inject: Option<Injector>,
+}
+
+type Injector = Box<dyn Fn(&mut HashMap<String, String>) + Send + Sync>;
+
+/// Anything else that a propagator writes would make a repeated prepare differ.
+fn join_trace(messages: &mut [tmc_proto::Message], inject: &Injector) {
+    let mut context = HashMap::new();
+    inject(&mut context);
+    context.retain(|name, value| matches!(&**name, "traceparent" | "tracestate") && !value.is_empty());
+    for message in messages {
+        if !message.headers.keys().any(|name| context.keys().any(|own| name.eq_ignore_ascii_case(own))) {
+            message.headers.extend(context.clone());
+        }
+    }
 }
 
 impl Drop for Handle {
@@ -116,7 +132,8 @@ impl Producer {
         Call::new(request, Instant::now() + self.timeout)
     }
 
-    fn encode_prepare(&self, Transaction(given): Transaction, commit: bool) -> (String, Call) {
+    fn encode_prepare(&self, Transaction(mut given): Transaction, commit: bool) -> (String, Call) {
+        self.handle.inject.iter().for_each(|inject| join_trace(&mut given.messages, inject));
         let origin = given.origin.or_else(|| self.handle.origin.clone());
         let fence = given.fence.or_else(|| self.handle.fence.clone());
         let make_id = if fence.is_some() { new_fence_id } else { new_id };

@@ -12,16 +12,21 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderMap, HeaderValue};
 use hyper::{Request, Uri};
 use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tmc_client::Client;
 use tmc_proto as pb;
+use tmc_sql::tls::Check;
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 
 /// What all of a run's requests share.
 pub struct Site {
     address: String,
+    tls: Option<TlsConnector>,
     headers: HeaderMap,
     transactions: String,
     prepare: Uri,
@@ -51,7 +56,9 @@ impl Site {
         let [receive, ack] = ["receive", "ack"].map(|verb| path(&["topics", run.target(), "groups", GROUP, verb]));
         let (address, transactions) = (client.address().into(), prepare.to_string());
         let batch = path(&["streams", stream, "batch"])?;
-        Ok(Arc::new(Site { address, headers, transactions, prepare, batch, receive: receive?, ack: ack? }))
+        let tls = client.has_tls().then(|| access.tls_files().client_config(Check::AuthorityAndName));
+        let tls = tls.transpose().map_err(anyhow::Error::msg)?.map(|config| Arc::new(config).into());
+        Ok(Arc::new(Site { address, tls, headers, transactions, prepare, batch, receive: receive?, ack: ack? }))
     }
 }
 
@@ -70,6 +77,11 @@ impl Connection {
         let address = &self.site.address;
         let socket = TcpStream::connect(address).await.with_context(|| format!("cannot connect to {address}"))?;
         socket.set_nodelay(true)?;
+        let host = address.parse::<hyper::http::uri::Authority>()?.host().trim_matches(['[', ']']).to_owned();
+        let socket = match &self.site.tls {
+            Some(tls) => Either::Right(tls.connect(ServerName::try_from(host)?, socket).await?),
+            None => Either::Left(socket),
+        };
         let (sender, connection) = handshake(TokioIo::new(socket)).await?;
         tokio::spawn(connection);
         Ok(sender)

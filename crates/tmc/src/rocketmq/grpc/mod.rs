@@ -1,4 +1,4 @@
-//! RocketMQ's 5.x gRPC protocol, with TLS and plaintext on one port.
+//! RocketMQ's 5.x gRPC protocol.
 
 mod client;
 mod consuming;
@@ -13,7 +13,7 @@ mod pb {
 
 use super::Gateway;
 use crate::api;
-use crate::server::{self, Activity, Budget, Close, Framing, GuardedBody, Ticket};
+use crate::server::{self, Activity, Budget, Close, Framing, GuardedBody, Socket, Ticket};
 use axum::BoxError;
 use bytes::{BufMut, Bytes};
 use client::Clients;
@@ -25,24 +25,17 @@ use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::TokioIo;
 use pb::messaging_service_server::MessagingServiceServer;
 use prost::Message;
-use rustls::ServerConfig;
 use service::Service;
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use tmc_lifecycle::{Code, Error};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsAcceptor;
-use tokio_util::either::Either;
 use tonic::body::Body;
 use tower::ServiceExt;
 
-const TLS_HANDSHAKE: u8 = 0x16;
-
 pub struct Door {
     gateway: Arc<Gateway>,
-    tls: TlsAcceptor,
     budget: Arc<Budget>,
     clients: Arc<Clients>,
 }
@@ -66,38 +59,20 @@ impl Caller {
 }
 
 impl Door {
-    pub(super) fn new(gateway: Arc<Gateway>, tls: ServerConfig) -> Arc<Door> {
+    pub(super) fn new(gateway: Arc<Gateway>) -> Arc<Door> {
         let (frame_bytes, limits) = (gateway.api.max_frame_bytes(), gateway.limits);
         let budget = Arc::new(Budget::new(limits.max_reading_bytes.max(frame_bytes), limits.request_timeout));
-        Arc::new(Door { gateway, tls: Arc::new(tls).into(), budget, clients: Arc::default() })
+        Arc::new(Door { gateway, budget, clients: Arc::default() })
     }
 
-    pub async fn serve(self: Arc<Self>, socket: TcpStream, activity: Arc<Activity>, close: Close) {
+    pub async fn serve(self: Arc<Self>, socket: Socket, activity: Arc<Activity>, close: Close) {
         if let Err(why) = self.converse(socket, activity, close).await {
             tracing::debug!(%why, "a RocketMQ client's connection is closed");
         }
     }
 
-    async fn converse(
-        self: Arc<Self>,
-        socket: TcpStream,
-        activity: Arc<Activity>,
-        mut close: Close,
-    ) -> Result<(), BoxError> {
-        let peer = socket.peer_addr()?.ip();
-        socket.set_nodelay(true)?;
-        let opening = async {
-            let mut first = [0];
-            socket.peek(&mut first).await?;
-            anyhow::Ok(match first {
-                [TLS_HANDSHAKE] => Either::Left(self.tls.accept(socket).await?),
-                _ => Either::Right(socket),
-            })
-        };
-        let socket = tokio::select! {
-            opened = opening => TokioIo::new(opened?),
-            _ = &mut close => return Ok(()),
-        };
+    async fn converse(self: Arc<Self>, socket: Socket, activity: Arc<Activity>, close: Close) -> Result<(), BoxError> {
+        let (peer, socket) = (socket.peer.ip(), TokioIo::new(socket));
         let service = service_fn(move |request| self.clone().answer(request, peer, activity.begin_request()));
         let protocol = server::protocols().http2_only();
         let mut connection = pin!(protocol.serve_connection(socket, service));

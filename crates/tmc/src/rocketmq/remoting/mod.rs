@@ -10,7 +10,7 @@ mod subscription;
 
 use super::Gateway;
 use super::producers::Check;
-use crate::server::{Activity, Close};
+use crate::server::{Activity, Close, Socket};
 use bytes::{Buf, BytesMut};
 use futures_util::{FutureExt, StreamExt};
 use session::Session;
@@ -21,7 +21,6 @@ use std::time::Duration;
 use tmc_lifecycle::{Code, Error};
 use tmc_remoting::Frame;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
@@ -46,9 +45,8 @@ impl Door {
         Arc::new(Door { gateway, reading_bytes: 0.into() })
     }
 
-    pub async fn serve(self: Arc<Self>, mut socket: TcpStream, activity: Arc<Activity>, close: Close) {
-        let _ = socket.set_nodelay(true);
-        let (Ok(local), Ok(peer)) = (socket.local_addr(), socket.peer_addr()) else { return };
+    pub async fn serve(self: Arc<Self>, mut socket: Socket, activity: Arc<Activity>, close: Close) {
+        let (local, peer) = (socket.local, socket.peer);
         let (mut session, checks) = Session::new(self.gateway.clone(), local, peer.ip());
         let ended = self.converse(&mut socket, &mut session, checks, &activity, close).await;
         let last_replies = async {
@@ -65,13 +63,13 @@ impl Door {
 
     async fn converse(
         &self,
-        socket: &mut TcpStream,
+        socket: &mut Socket,
         session: &mut Session,
         mut checks: mpsc::Receiver<Check>,
         activity: &Arc<Activity>,
         mut close: Close,
     ) -> anyhow::Result<()> {
-        let ((mut reading, mut writing), mut inbox) = (socket.split(), Inbox::new(self));
+        let ((mut reading, mut writing), mut inbox) = (tokio::io::split(socket), Inbox::new(self));
         let (mut hold, mut busy) = (pin!(sleep(HOLD)), None);
         let (mut ticks, mut is_holding) = (interval_at(Instant::now() + TICK, TICK), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -2,6 +2,8 @@
 
 use super::{Port, SILENCE};
 use crate::dubbo::{Invocation, KEY_ATTACHMENT, Returns, Style, Work};
+use crate::monitoring::trace_context;
+use crate::server::Socket;
 use crate::server::activity::Activity;
 use crate::server::listener::Close;
 use futures_util::future::BoxFuture;
@@ -15,9 +17,8 @@ use std::time::{Duration, Instant};
 use tmc_dubbo::classic::{self, HEADER_BYTES, Header};
 use tmc_dubbo::hessian::Value;
 use tmc_engine::{Call, Stream};
-use tmc_lifecycle::{Code, Error};
+use tmc_lifecycle::{Code, Error, TRACEPARENT, TRACESTATE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 
 /// A frame up to this size needs no share of the port's budget.
@@ -61,10 +62,10 @@ struct Conversation {
     has_warned: bool,
 }
 
-pub async fn converse(port: Arc<Port>, mut socket: TcpStream, peer: IpAddr, activity: Arc<Activity>, mut close: Close) {
+pub async fn converse(port: Arc<Port>, socket: Socket, peer: IpAddr, activity: Arc<Activity>, mut close: Close) {
     let (mut leaving, mut ticks) =
         (pin!(port.leaving.clone().cancelled_owned().fuse()), tokio::time::interval(Duration::from_secs(1)));
-    let ((mut reader, mut writer), mut talk) = (socket.split(), Conversation::new(port, peer, activity));
+    let ((mut reader, mut writer), mut talk) = (tokio::io::split(socket), Conversation::new(port, peer, activity));
     loop {
         talk.take_frames();
         // A consumer may hang up right after a one-way commit, which must still happen.
@@ -187,13 +188,15 @@ impl Conversation {
     fn begin(&mut self, header: Header, body: &[u8]) {
         let (style, work) = match classic::Call::read(&header, body) {
             Ok(classic::Call { service, method, arguments, attachments, .. }) => {
-                let (key, peer) = (attachments.field(KEY_ATTACHMENT).and_then(Value::as_text), self.peer);
+                let attached = |name| attachments.field(name).and_then(Value::as_text);
+                let (key, peer) = (attached(KEY_ATTACHMENT), self.peer);
                 self.port.service.translate(Invocation {
                     service: &service,
                     method: &method,
                     arguments: &arguments,
                     key,
                     peer,
+                    trace: trace_context(attached(TRACEPARENT), attached(TRACESTATE)),
                 })
             }
             Err(why) => (Style::Typed, Err(Error::new(Code::Malformed, why.0))),

@@ -6,7 +6,7 @@ mod triple;
 use super::activity::Activity;
 use super::body::Budget;
 use super::listener::{self, Close, Listener};
-use super::peers;
+use super::{Security, Socket, peers};
 use crate::api::Api;
 use crate::config::{DubboConfig, Limits};
 use crate::dubbo::{INTERFACE, MessageService};
@@ -20,7 +20,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use tmc_dubbo::{Protocol, Provider, Service};
 use tmc_zookeeper::ZooKeeper;
-use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -80,7 +79,7 @@ impl Dubbo {
             }
             _ => peers::address_of(address)?,
         };
-        let registration = Registration::start(&config, &public);
+        let registration = Registration::start(&config, &public, api.tls.is_some());
 
         let (leaving, reading_bytes) = (CancellationToken::new(), limits.max_reading_bytes.max(api.max_json_bytes()));
         let port = Arc::new(Port {
@@ -93,7 +92,7 @@ impl Dubbo {
         // A consumer connects when it starts, and its calls fail while it reconnects. So only silence ends a connection.
         let max_connections = listener::connections_allowed(limits.max_connections.saturating_mul(2)).div_ceil(2);
         let patient = Limits { max_connections, request_timeout: NEVER, idle_timeout: NEVER, ..limits };
-        let listener = Listener::serving(patient, move |socket, activity, close| {
+        let listener = Listener::serving(patient, Security::of(&api.tls), move |socket, activity, close| {
             port.clone().serve(socket, activity, close).map(drop)
         });
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
@@ -111,15 +110,14 @@ impl Dubbo {
 }
 
 impl Port {
-    async fn serve(self: Arc<Port>, socket: TcpStream, activity: Arc<Activity>, mut close: Close) -> Option<()> {
-        let (peer, mut first) = (socket.peer_addr().ok()?.ip(), [0]);
-        socket.set_nodelay(true).ok()?;
-        tokio::select! {
-            peeked = timeout(SILENCE, socket.peek(&mut first)) => peeked.ok()?.ok()?,
+    async fn serve(self: Arc<Port>, mut socket: Socket, activity: Arc<Activity>, mut close: Close) -> Option<()> {
+        let peer = socket.peer.ip();
+        let first = tokio::select! {
+            peeked = timeout(SILENCE, socket.first_byte()) => peeked.ok()??,
             _ = &mut close => return None,
         };
         match first {
-            [tmc_dubbo::classic::MAGIC] => classic::converse(self, socket, peer, activity, close).await,
+            tmc_dubbo::classic::MAGIC => classic::converse(self, socket, peer, activity, close).await,
             _ => triple::converse(self, socket, peer, activity, close).await,
         }
         Some(())
@@ -135,10 +133,11 @@ struct Registration {
 
 impl Registration {
     /// A registry that is down delays nothing.
-    fn start(config: &DubboConfig, address: &str) -> Option<Registration> {
+    fn start(config: &DubboConfig, address: &str, has_tls: bool) -> Option<Registration> {
         let (registry, parent) = (ZooKeeper::at(config.registry.clone()?), config.service.providers_node());
-        let names =
-            Vec::from_iter(config.protocols.iter().map(|&it| provider(&config.service, it, address).node_name()));
+        let names = Vec::from_iter(
+            config.protocols.iter().map(|&it| provider(&config.service, it, address, has_tls).node_name()),
+        );
         let announce = |name: &String| {
             let (registry, parent, name) = (registry.clone(), parent.clone(), name.clone());
             async move { registry.announce(&parent, &name).await }
@@ -154,11 +153,12 @@ impl Registration {
 }
 
 /// It has no timestamp, so a node that restarts replaces the entry that it left behind.
-fn provider(service: &Service, protocol: Protocol, address: &str) -> Provider {
+fn provider(service: &Service, protocol: Protocol, address: &str, has_tls: bool) -> Provider {
     let usual = [("application", "tmc"), ("interface", INTERFACE), ("side", "provider"), ("dubbo", "2.0.2")];
     let mut parameters = BTreeMap::from(usual);
     parameters.extend([("serialization", "hessian2"), ("prefer.serialization", "hessian2")]);
     parameters.extend(QUICK_RECONNECT.into_iter().filter(|_| protocol == Protocol::Classic));
+    parameters.extend(has_tls.then_some(("ssl-enabled", "true")));
     parameters.extend(service.group.as_deref().map(|group| ("group", group)));
     parameters.extend(service.version.as_deref().map(|version| ("version", version)));
     let parameters = parameters.into_iter().map(|(name, value)| (name.into(), value.into())).collect();

@@ -2,6 +2,8 @@
 
 use super::Port;
 use crate::dubbo::{Invocation, KEY_ATTACHMENT, Style};
+use crate::monitoring::trace_context_of;
+use crate::server::Socket;
 use crate::server::activity::Activity;
 use crate::server::body::{Framing, GuardedBody};
 use crate::server::listener::{self, Close};
@@ -16,12 +18,11 @@ use std::sync::Arc;
 use tmc_dubbo::classic::Reply;
 use tmc_dubbo::triple::{self, Codec, EXCEPTION_HEADER};
 use tmc_lifecycle::{Code, Error};
-use tokio::net::TcpStream;
 use tonic::metadata::MetadataValue;
 use tonic::server::Grpc;
 use tonic::{Request, Response, Status};
 
-pub async fn converse(port: Arc<Port>, socket: TcpStream, peer: IpAddr, activity: Arc<Activity>, close: Close) {
+pub async fn converse(port: Arc<Port>, socket: Socket, peer: IpAddr, activity: Arc<Activity>, close: Close) {
     let limit = port.service.api.max_frame_bytes();
     let service = service_fn(move |request: hyper::Request<_>| {
         let (port, path, ticket) = (port.clone(), request.uri().path().to_owned(), activity.begin_request());
@@ -35,7 +36,6 @@ pub async fn converse(port: Arc<Port>, socket: TcpStream, peer: IpAddr, activity
         };
         answering.boxed()
     });
-    // No browser speaks HTTP/2 without TLS, so no web page can reach this port.
     let protocols = listener::protocols().http2_only();
     let mut connection = pin!(protocols.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
@@ -51,10 +51,17 @@ async fn answer(
     peer: IpAddr,
     request: Request<Bytes>,
 ) -> Result<Response<Bytes>, Status> {
+    // With TLS a browser can reach this port, and lends its place on the network to any page.
+    if request.metadata().contains_key("origin") {
+        return Err(Status::permission_denied("a web page may not call this port"));
+    }
     let (service, method) = path.trim_start_matches('/').rsplit_once('/').unwrap_or_default();
     let key = request.metadata().get(KEY_ATTACHMENT).and_then(|key| key.to_str().ok());
+    let trace = trace_context_of(request.metadata().as_ref());
     let (style, work) = match triple::unwrap(request.get_ref()) {
-        Ok(arguments) => port.service.translate(Invocation { service, method, arguments: &arguments, key, peer }),
+        Ok(arguments) => {
+            port.service.translate(Invocation { service, method, arguments: &arguments, key, peer, trace })
+        }
         Err(why) => (Style::Typed, Err(Error::new(Code::Malformed, why.0))),
     };
     let (value, is_exception) = match style.reply(async { work?.run().await }.await) {
