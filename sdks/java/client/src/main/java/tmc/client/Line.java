@@ -47,9 +47,11 @@ final class Line<R> extends ClientCall.Listener<R> {
         this.link = link;
         this.address = address;
         patience = link.client.addresses().size() > 1 ? Patience.IN_CLUSTER : Patience.ALONE;
-        channel = NettyChannelBuilder.forTarget("dns:///" + address.replace("[", "%5B").replace("]", "%5D"))
+        var builder = NettyChannelBuilder.forTarget("dns:///" + address.replace("[", "%5B").replace("]", "%5D"));
+        Tls tls = link.client.tls();
+        channel = (tls == null ? builder.usePlaintext() : builder.sslContext(tls.context()))
                 .eventLoopGroup(link.loop).channelType(NioSocketChannel.class).directExecutor()
-                .usePlaintext().disableRetry().flowControlWindow(WINDOW_BYTES).maxInboundMessageSize(LARGEST_REPLY)
+                .disableRetry().flowControlWindow(WINDOW_BYTES).maxInboundMessageSize(LARGEST_REPLY)
                 .intercept(MetadataUtils.newAttachHeadersInterceptor(link.client.credentials())).build();
         call = channel.newCall(link.method, CallOptions.DEFAULT);
     }

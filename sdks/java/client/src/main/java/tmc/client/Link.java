@@ -174,8 +174,8 @@ final class Link<R> {
             connectedAt = System.nanoTime();
             try {
                 line = new Line<>(this, address());
-            } catch (IllegalArgumentException badName) {
-                lost(TmcException.unavailable("gRPC refuses the address: " + badName.getMessage()));
+            } catch (IllegalArgumentException unfit) {
+                lost(TmcException.unavailable("no connection can be made: " + unfit.getMessage()));
                 return;
             }
             line.start(conversation.opening());

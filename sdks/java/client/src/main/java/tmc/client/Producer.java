@@ -178,7 +178,19 @@ public final class Producer implements AutoCloseable {
         if (origin != null) {
             request.setOrigin(origin);
         }
+        joinTrace(request, session.link.client.currentTrace());
         return new SessionCall<>(call().setPrepare(request), request.getId(), request.getId(), timeout);
+    }
+
+    private static void joinTrace(NewTransaction.Builder request, Map<String, String> context) {
+        if (context.isEmpty()) {
+            return;
+        }
+        for (Model.Message.Builder message : request.getMessagesBuilderList()) {
+            if (message.getHeadersMap().keySet().stream().noneMatch(name -> name.matches("(?i)trace(parent|state)"))) {
+                message.putAllHeaders(context);
+            }
+        }
     }
 
     /** The time in milliseconds and 62 random bits. Short ids that ascend cost the fence table's index the least. */

@@ -84,11 +84,17 @@ public final class TmcException extends RuntimeException {
         String code = trailers == null ? null : trailers.get(Wire.header("tmc-code"));
         String outcome = trailers == null ? null : trailers.get(Wire.header("tmc-outcome"));
         if (code == null || outcome == null) {
-            Object cause = status.getCause() == null ? status.getDescription() : status.getCause().getMessage();
+            Throwable error = status.getCause();
+            String cause = error == null ? status.getDescription() : innermost(error).getMessage();
             return unavailable("the connection failed: " + status.getCode() + ": " + cause).unknownIf(true);
         }
         String detail = String.valueOf(status.getDescription());
         return of(Model.Error.newBuilder().setCode(code).setOutcome(outcome).setDetail(detail).build());
+    }
+
+    /** A failed handshake says why only there. */
+    private static Throwable innermost(Throwable error) {
+        return error.getCause() == null ? error : innermost(error.getCause());
     }
 
     static TmcException unavailable(String detail) {

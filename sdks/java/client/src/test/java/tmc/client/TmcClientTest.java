@@ -19,7 +19,7 @@ class TmcClientTest {
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {",", ":1", "https://a:1", "me:hunter2@a:1", "a:1/hunter2", "a:hunter2", "a:99999", "a b"})
+    @ValueSource(strings = {",", ":1", "ftp://a:1", "me:hunter2@a:1", "a:1/hunter2", "a:hunter2", "a:99999", "a b"})
     void aBadAddressIsRefusedWithoutBeingQuoted(String typed) {
         assertFalse(assertThrows(IllegalArgumentException.class, () -> TmcClient.of(typed)).toString()
                 .contains("hunter2"));

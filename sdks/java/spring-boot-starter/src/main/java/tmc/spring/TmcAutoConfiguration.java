@@ -1,5 +1,7 @@
 package tmc.spring;
 
+import java.io.File;
+import java.nio.file.Path;
 import javax.sql.DataSource;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
@@ -36,6 +38,10 @@ public class TmcAutoConfiguration {
     TmcClient tmcClient(TmcProperties settings) {
         TmcClient client = TmcClient.of(settings.address()).timeout(settings.timeout());
         client = StringUtils.hasText(settings.key()) ? client.key(settings.key()) : client;
+        client = settings.caFile() != null ? client.caFile(settings.caFile().toPath()) : client;
+        if (settings.certFile() != null || settings.keyFile() != null) {
+            client = client.clientCertificate(path(settings.certFile()), path(settings.keyFile()));
+        }
         return StringUtils.hasText(settings.app()) ? client.app(settings.app()) : client;
     }
 
@@ -59,6 +65,10 @@ public class TmcAutoConfiguration {
     @ConditionalOnMissingBean
     TmcInbox tmcInbox(DataSource dataSource, PlatformTransactionManager manager, TmcProperties settings) {
         return new TmcInbox(target(dataSource), manager, settings.inboxRetention());
+    }
+
+    private static Path path(File file) {
+        return file == null ? null : file.toPath();
     }
 
     /** Transaction managers look through this proxy too. */

@@ -1,5 +1,6 @@
 package tmc.spring;
 
+import java.io.File;
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
 import java.util.List;
@@ -20,6 +21,9 @@ public record TmcProperties(
         @DefaultValue("127.0.0.1:7400") List<String> address,
         String key,
         String app,
+        File caFile,
+        File certFile,
+        File keyFile,
         @DefaultValue("10s") @DurationUnit(ChronoUnit.SECONDS) Duration timeout,
         @DefaultValue("") String stream,
         String origin,
