@@ -9,6 +9,7 @@ use tmc_testbed::{Mysql, Postgres, Proxy, Server, Service, eventually};
 use tokio::task::block_in_place;
 
 const STREAMS: [&str; 3] = ["orders", "ledger", "mail"];
+const CHECKPOINT_GAP: Duration = Duration::from_millis(450);
 
 struct Cluster {
     nodes: Vec<Server>,
@@ -56,11 +57,18 @@ impl Cluster {
         self.goes_on("kill -9").await;
         self.nodes[victim].launch().await;
 
-        let victim = self.victim().await;
+        let mut victim = 0;
         eventually("a node is frozen with a row lock", async || {
+            self.loads[0].goes_on().await;
+            victim = self.victim().await;
+            // A lock is held for so short a time that chance alone may never meet one. This makes the node wait in it.
+            self.links[victim].stall_replies();
+            tokio::time::sleep(CHECKPOINT_GAP).await;
             self.nodes[victim].signal(Signal::STOP);
+            self.links[victim].heal().await;
             tokio::time::sleep(Duration::from_millis(150)).await;
             let holds_lock = block_in_place(&is_locked);
+            println!("frozen with a lock: {holds_lock}");
             self.nodes[victim].signal(if holds_lock { Signal::STOP } else { Signal::CONT });
             holds_lock
         })
