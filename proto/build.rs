@@ -5,16 +5,23 @@ use std::error::Error;
 use std::path::PathBuf;
 use tonic_prost_build::Config;
 
-const FILES: [&str; 3] = ["tmc/v1/transactions.proto", "tmc/v1/queue.proto", "tmc/v1/operations.proto"];
+const FILES: &[&str] =
+    &["tmc/v1/transactions.proto", "tmc/v1/queue.proto", "tmc/v1/operations.proto", "tmc/v1/platform.proto"];
 
 /// Written as JSON, with the messages that they hold.
-const REPLIES: [&str; 12] = [
+const REPLIES: &[&str] = &[
+    "AppList",
     "BatchReply",
     "Cluster",
+    "Config",
+    "ConfigChange",
+    "ConfigHistory",
     "DirectReply",
     "GroupList",
     "JobList",
+    "KeyList",
     "ListReply",
+    "NewKey",
     "ReceiveReply",
     "RouteList",
     "ServerStatus",
@@ -24,10 +31,15 @@ const REPLIES: [&str; 12] = [
 ];
 
 /// Read from JSON or a query, each with the fields that HTTP takes from the path instead.
-const REQUESTS: [(&str, &[&str]); 12] = [
+const REQUESTS: &[(&str, &[&str])] = &[
     ("ActionRequest", &["stream", "id"]),
+    ("ApplyConfigRequest", &[]),
+    ("ConfigEdit", &[]),
+    ("ConfigHistoryRequest", &[]),
+    ("CreateKeyRequest", &[]),
     ("DecideRequest", &["stream", "id"]),
     ("DeleteRequest", &["stream", "id"]),
+    ("EndKeyRequest", &["id"]),
     ("GroupRequest", &["topic", "group"]),
     ("ListRequest", &["stream"]),
     ("MessageAck", &["id"]),
@@ -35,8 +47,10 @@ const REQUESTS: [(&str, &[&str]); 12] = [
     ("ReceiptsRequest", &["topic", "group"]),
     ("ReceiveRequest", &["topic", "group"]),
     ("RewindRequest", &["topic", "group"]),
+    ("RollBackConfigRequest", &[]),
     ("RouteRequest", &["stream"]),
     ("StartJobRequest", &["stream"]),
+    ("SyncAppsRequest", &[]),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -49,7 +63,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // A body on its way in is copied, because the server keeps it, and a slice would pin its whole frame.
     config.bytes([".tmc.v1.ReceivedMessage.body", ".tmc.v1.StoredMessage.body"]);
 
-    let (mut waiting, mut seen) = (REPLIES.map(String::from).to_vec(), Vec::new());
+    let (mut waiting, mut seen) = (Vec::from_iter(REPLIES.iter().map(|name| name.to_string())), Vec::new());
     while let Some(name) = waiting.pop() {
         let mut messages = descriptors.file.iter().flat_map(|file| &file.message_type);
         let Some(message) = messages.find(|message| message.name() == name && !seen.contains(&name)) else { continue };
@@ -62,7 +76,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         seen.push(name);
     }
-    for (name, in_path) in REQUESTS {
+    for &(name, in_path) in REQUESTS {
         let path = format!(".tmc.v1.{name}");
         config.message_attribute(&path, "#[derive(serde::Deserialize, utoipa::ToSchema)]");
         config.message_attribute(&path, "#[serde(deny_unknown_fields)]");
@@ -70,6 +84,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             config.field_attribute(format!("{path}.{field}"), "#[serde(skip)]");
         }
     }
+    config.field_attribute(".tmc.v1.ApplyConfigRequest.edits", "#[serde(default)]");
     let services = tonic_prost_build::configure().build_transport(false).codec_path("crate::codec::Codec");
     Ok(services.compile_fds_with_config(descriptors, config)?)
 }

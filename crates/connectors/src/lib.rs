@@ -6,6 +6,7 @@ mod destinations;
 mod http;
 mod input;
 mod outlet;
+pub mod inventory;
 pub mod settings;
 mod tls;
 

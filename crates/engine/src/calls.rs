@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::future::Future;
 use std::sync::Arc;
 use tmc_lifecycle::{
-    Action, Actor, Code, Conflict, Content, Decider, Error, Message, MessageId, Outcome, Prepare, Record, State,
-    Transaction, limits,
+    Action, Actor, Code, Conflict, Decider, Error, MessageId, Outcome, Prepare, Record, State, Transaction, limits,
 };
 use tokio::sync::oneshot;
 
@@ -126,14 +125,16 @@ impl Stream {
     pub(crate) fn gather(&self, mut calls: Vec<Result<Call, Error>>) -> (Party, Replies) {
         let (mailbox, now, count) = (self.shared.mailbox.clone(), self.shared.clock.now(), calls.len());
         let load = self.shared.seat.iter().map(|seat| seat.lobby.load()).fold(mailbox.load(), Load::max);
-        let mut weight = 0;
+        let (wiring, mut weight) = (self.wiring(), 0);
         for slot in &mut calls {
             let Ok(call) = slot else { continue };
             let admitted = match call {
                 Call::Prepare(_) if load >= Load::High => Err(Load::refusal()),
                 Call::Prepare(prepare) => {
                     weight += prepare.content.weight();
-                    prepare.validate(self.policy().max_body_bytes, now).and_then(|()| self.can_route(&prepare.content))
+                    prepare
+                        .validate(wiring.policy.max_body_bytes, now)
+                        .and_then(|()| wiring.can_route(&prepare.content))
                 }
                 Call::Decide { id, by, .. } => {
                     limits::name("id", id).and(by.as_deref().map_or(Ok(()), Actor::validate))
@@ -147,28 +148,6 @@ impl Stream {
         }
         let (reply, answer) = oneshot::channel();
         (Party { calls, bytes: weight, reply }, Replies { count, answer, mailbox })
-    }
-
-    /// Refuses a topic with no route, and a message that one of its routes could never carry (G10).
-    pub(crate) fn can_route(&self, content: &Content) -> Result<(), Error> {
-        content.messages.iter().try_for_each(|message| self.can_route_message(content, message))
-    }
-
-    pub(crate) fn has_route_for(&self, topic: &str) -> Result<(), Error> {
-        let unknown = || format!("the stream {:?} has no route for the topic {topic:?}", self.name().stream);
-        if self.takes_topic(topic) { Ok(()) } else { Err(Error::new(Code::UnknownTopic, unknown())) }
-    }
-
-    fn can_route_message(&self, content: &Content, message: &Message) -> Result<(), Error> {
-        self.has_route_for(&message.topic)?;
-        for (rule, destination) in self.routes_for(message) {
-            let Some(Err(why)) = destination.map(|destination| destination.carries(content, message)) else { continue };
-            return Err(Error::new(
-                Code::CannotCarry,
-                format!("the route {:?} cannot carry this message: {why}", rule.name),
-            ));
-        }
-        Ok(())
     }
 }
 

@@ -11,6 +11,11 @@ pub trait Checker: Send + Sync {
     /// An error makes every verdict unknown. Its text is stored and shown, so it holds no secrets.
     async fn check(&self, stream: &StreamName, records: &[Arc<Record>]) -> Result<Answer, String>;
 
+    /// Tries all that a check-back needs, and asks about nothing.
+    async fn probe(&self, stream: &StreamName) -> Result<(), String> {
+        self.check(stream, &[]).await.map(drop)
+    }
+
     /// How long the engine waits for an answer.
     fn timeout(&self) -> Duration {
         Duration::from_secs(10)

@@ -23,8 +23,11 @@ pub struct Trouble {
 }
 
 impl Stream {
-    pub(crate) fn start_chores(&self, tasks: &mut JoinSet<()>) {
-        for chore in &self.shared.chores {
+    /// Ends those that `tasks` has.
+    pub(crate) async fn restart_chores(&self, tasks: &mut JoinSet<()>) {
+        tasks.shutdown().await;
+        self.shared.troubles.lock().clear();
+        for chore in &self.wiring().chores {
             let (chore, stream) = (chore.clone(), self.clone());
             tasks.spawn(async move { chore.run(stream).await });
         }

@@ -105,7 +105,7 @@ impl Stream {
         receive.validate()?;
         let leases = self.ask(questions::Receive { until: self.shared.clock.now() + receive.wait, receive });
         Ok(match &self.shared.seat {
-            Some(seat) => seat.source.me.stopping.run_until_cancelled(leases).await.transpose()?.unwrap_or_default().0,
+            Some(seat) => seat.stopping.run_until_cancelled(leases).await.transpose()?.unwrap_or_default().0,
             None => leases.await?.0,
         })
     }
@@ -145,15 +145,17 @@ impl Stream {
             }
             let settle =
                 questions::Settle { group: (topic.into(), group.into()), receipts: parsed, settlement, patient };
-            let again = self.shared.seat.as_ref().map(|_| settle.clone());
-            let (posted, answer) = self.post_settlement(settle);
-            let settled = match (&posted, again) {
-                (Err(Error { code: Code::Unavailable, .. }), Some(settle)) => {
+            let mailbox = &self.shared.mailbox;
+            let settled = match mailbox.entrance() {
+                Ok(entrance) => {
+                    let (work, answer) = settle.into_work();
+                    Either::Right(answer_of(entrance.post(work, 0), answer, mailbox.clone()))
+                }
+                Err(_) => {
                     let (stream, failed) = (self.clone(), |_| Err(Error::new(Code::OutcomeUnknown, STOPPING)));
                     let asking = tokio::spawn(async move { stream.ask(settle).await });
                     Either::Left(async move { asking.await.unwrap_or_else(failed) })
                 }
-                _ => Either::Right(answer_of(posted, answer, self.shared.mailbox.clone())),
             };
             (settled, stale)
         });
@@ -164,13 +166,6 @@ impl Stream {
         }
     }
 
-    fn post_settlement(&self, settle: questions::Settle) -> (Result<(), Error>, oneshot::Receiver<Vec<String>>) {
-        let questions::Settle { group: (topic, group), receipts, settlement, patient } = settle;
-        let ((reply, answer), receipts) = (oneshot::channel(), receipts.into_iter());
-        let work = Work::Settle { topic, group, receipts, settlement, patient, stale: Vec::new(), reply };
-        (self.shared.mailbox.post(work, 0), answer)
-    }
-
     pub(crate) async fn settle_here(
         &self,
         group: (String, String),
@@ -178,7 +173,15 @@ impl Stream {
         settlement: Settlement,
         patient: bool,
     ) -> Result<Vec<String>, Error> {
-        let (posted, answer) = self.post_settlement(questions::Settle { group, receipts, settlement, patient });
-        answer_of(posted, answer, self.shared.mailbox.clone()).await
+        let (work, answer) = questions::Settle { group, receipts, settlement, patient }.into_work();
+        self.request(work, 0, answer).await
+    }
+}
+
+impl questions::Settle {
+    fn into_work(self) -> (Work, oneshot::Receiver<Vec<String>>) {
+        let questions::Settle { group: (topic, group), receipts, settlement, patient } = self;
+        let ((reply, answer), receipts) = (oneshot::channel(), receipts.into_iter());
+        (Work::Settle { topic, group, receipts, settlement, patient, stale: Vec::new(), reply }, answer)
     }
 }

@@ -28,12 +28,14 @@ impl Stream {
         let (nonce, now) = (self.shared.random.lock().u64(..), self.shared.clock.now());
         let content = Content { id: format!("direct-{nonce:016x}"), messages: vec![message], ..Content::default() };
         let mut prepare = Prepare { content, commit: true, only_to_queue: true, check_after: None };
-        prepare.validate(self.policy().max_body_bytes, now)?;
-        self.can_route(&prepare.content)?;
+        let wiring = self.wiring();
+        prepare.validate(wiring.policy.max_body_bytes, now)?;
+        wiring.can_route(&prepare.content)?;
 
         let message = &prepare.content.messages[0];
-        let mut routes: Vec<_> = self.routes_for(message).map(|(rule, to)| (rule.name.clone(), to.cloned())).collect();
-        if routes.is_empty() && self.policy().any_topic {
+        let mut routes: Vec<_> =
+            wiring.routes_for(message).map(|(rule, to)| (rule.name.clone(), to.cloned())).collect();
+        if routes.is_empty() && wiring.policy.any_topic {
             routes.push((RouteRule::to_queue(&message.topic).name, None));
         }
         if routes.is_empty() {
@@ -42,12 +44,14 @@ impl Stream {
         if let Some((route, _)) = routes.iter().find(|(route, _)| self.is_paused(route)) {
             return Err(Error::new(Code::Unavailable, format!("an operator has paused the route {route:?}")));
         }
-        let mut record = Record { seq: 0, nonce, prepared_at: now, content: prepare.content.clone() };
-        if routes.iter().any(|(_, destination)| destination.is_none()) {
-            let stored = self.call(Call::Prepare(prepare)).await?.record;
-            record = Record { content: record.content, ..*stored };
-        }
-        let record = Arc::new(record);
+        let record = if routes.iter().any(|(_, destination)| destination.is_none()) {
+            // A reply from another node has no messages.
+            let content = prepare.content.clone();
+            Arc::new(Record { content, ..*self.call(Call::Prepare(prepare)).await?.record })
+        } else {
+            wiring.allowance.as_ref().map_or(Ok(()), |allowance| allowance.admit_unstored())?;
+            Arc::new(Record { seq: 0, nonce, prepared_at: now, content: prepare.content })
+        };
 
         let mut reports = Vec::new();
         for (route, destination) in &routes {

@@ -113,7 +113,7 @@ impl Stream {
         request
             .topic
             .as_deref()
-            .map_or(Ok(()), |topic| limits::name("topic", topic).and_then(|()| self.has_route_for(topic)))?;
+            .map_or(Ok(()), |topic| limits::name("topic", topic).and_then(|()| self.wiring().has_route_for(topic)))?;
         if request.rate == 0 {
             return Err(Error::new(Code::InvalidField, "`rate` must be above zero"));
         }

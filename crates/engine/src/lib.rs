@@ -5,6 +5,8 @@
 
 mod ages;
 mod aliases;
+mod allowance;
+mod archive;
 mod calls;
 mod checker;
 mod chore;
@@ -33,7 +35,9 @@ mod stream;
 mod subscribing;
 mod verdicts;
 mod watched;
+mod wiring;
 
+pub use archive::{ARCHIVE_BYTES, Archive};
 pub use calls::{Call, Reply, Summary, Target};
 pub use checker::{AttachedChecker, Checker};
 pub use chore::{Chore, Trouble};
@@ -46,7 +50,7 @@ pub use codec::decode_transaction;
 pub use consuming::{Receive, Received, Settlement};
 pub use destination::{Destination, Parcel, Report};
 pub use direct::DirectSent;
-pub use engine::{Engine, Options, StreamSpec};
+pub use engine::{Catalog, Engine, Options};
 pub use handover::step_aside_after;
 pub use jobs::{Job, JobRequest, JobState, Task};
 pub use measures::{CheckHealth, Histogram, LATENCY_BOUNDS_MICROS, Totals, Traffic};
@@ -57,3 +61,4 @@ pub use salvage::Salvage;
 pub use spans::{Span, Step, Tracer};
 pub use store::{Store, StreamName};
 pub use stream::Stream;
+pub use wiring::StreamSpec;

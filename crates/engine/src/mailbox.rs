@@ -10,6 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 pub const STOPPING: &str = "the server is stopping";
+pub const RETIRED: &str = "the configuration has changed the stream's data source, or removed the stream";
 /// What one call costs in memory, apart from its text and bodies.
 pub const CALL_WEIGHT: usize = 400;
 /// This many calls are worth a pass of their own while a write is under way. Fewer can wait for it to end.
@@ -214,9 +215,9 @@ impl Mailbox {
     }
 
     /// Turns calls away for good. Those that wait are still served.
-    pub fn stop(&self) {
+    pub fn stop(&self, why: &str) {
         let mut inner = self.inner.lock();
-        (inner.stopping, inner.closed) = (true, Some(STOPPING.into()));
+        (inner.stopping, inner.closed) = (true, Some(why.into()));
         self.nudge();
     }
 

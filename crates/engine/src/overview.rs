@@ -42,6 +42,12 @@ pub struct Counts {
     pub conflicts: u64,
 }
 
+impl Counts {
+    pub fn unfinished(&self) -> u64 {
+        self.prepared + self.in_doubt + self.committed + self.dead
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteOverview {
     pub lane: LaneId,

@@ -9,7 +9,7 @@ use crate::marks;
 use crate::rows::{MOVE_KEY, Move, Rows};
 use crate::store::{Acquired, Batch, Direction, Key, Mark, Scan, Search, Tenure};
 use crate::stream::read_failed;
-use crate::{Counts, Store, StreamName, decode_transaction};
+use crate::{Store, StreamName, decode_transaction};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use tmc_lifecycle::{Code, Error, Status, Transaction};
@@ -39,8 +39,7 @@ impl Holding {
         let Rows { header, moving: None, .. } = Rows::decode(store.rows(name).await.map_err(read_failed)?)? else {
             return Ok(Holding::default());
         };
-        let Counts { prepared, in_doubt, committed, dead, conflicts } = header.counts;
-        Ok(Holding { has_begun: header.last_seq > 0, unfinished: prepared + in_doubt + committed + dead + conflicts })
+        Ok(Holding { has_begun: header.last_seq > 0, unfinished: header.counts.unfinished() + header.counts.conflicts })
     }
 }
 

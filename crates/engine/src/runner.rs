@@ -243,7 +243,7 @@ impl Runner {
     }
 
     async fn purge(&mut self, now: Time) -> Result<(), StoreError> {
-        let retention = self.shared.policy.retention;
+        let retention = self.state.rules.policy.retention;
         self.purge_at = now + (retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(30));
         self.flush().await?;
         self.state.shrink_if_idle();

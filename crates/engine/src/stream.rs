@@ -3,14 +3,15 @@ use crate::mailbox::{Mailbox, Work};
 use crate::state::{Budget, StreamState};
 use crate::store::{StoreError, Tenure};
 use crate::watched::Watched;
-use crate::{Checker, Clock, Destination, Options, StreamName, StreamSpec};
-use foldhash::HashMap;
+use crate::wiring::Wiring;
+use crate::{Checker, Clock, Options, StreamName};
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::sync::Arc;
-use tmc_lifecycle::{Code, Error, Lane, LaneId, Message, Policy, RouteRule, Time};
+use tmc_lifecycle::{Code, Error, Lane, LaneId, Time};
 use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
 
 const DIRECT_SENDS: usize = 4096;
 
@@ -24,10 +25,9 @@ pub(crate) struct Shared {
     pub name: StreamName,
     key: u64,
     data_source: String,
-    pub policy: Arc<Policy>,
-    pub destinations: HashMap<String, Arc<dyn Destination>>,
-    /// Positions in `policy.routes`.
-    routes_by_topic: HashMap<String, Vec<usize>>,
+    pub wiring: RwLock<Arc<Wiring>>,
+    /// It has left the configuration, or another has taken its place.
+    pub retired: CancellationToken,
     pub clock: Arc<dyn Clock>,
     pub window: usize,
     pub cache_budget: Arc<Budget>,
@@ -40,8 +40,6 @@ pub(crate) struct Shared {
     pub tracer: Option<Arc<dyn crate::Tracer>>,
     /// For a stream on a shared store.
     pub seat: Option<Seat>,
-    pub fences: BTreeMap<String, Arc<dyn Checker>>,
-    pub chores: Vec<Arc<dyn crate::Chore>>,
     pub troubles: Mutex<BTreeMap<String, crate::Trouble>>,
     /// For reads, which go to the store without passing through the stream's task.
     pub tenure: RwLock<Option<Arc<dyn Tenure>>>,
@@ -53,40 +51,33 @@ pub(crate) struct Shared {
 
 impl Stream {
     pub(crate) fn new(
-        spec: StreamSpec,
+        (name, data_source, wiring): (StreamName, String, Wiring),
         source: Option<Arc<Source>>,
         options: &Options,
         cache_budget: Arc<Budget>,
         random: fastrand::Rng,
     ) -> Stream {
-        let mut routes_by_topic = HashMap::<_, Vec<_>>::default();
-        for (at, rule) in spec.policy.routes.iter().enumerate() {
-            routes_by_topic.entry(rule.topic.clone()).or_default().push(at);
-        }
         let (mailbox, mut clock) = (Arc::<Mailbox>::default(), options.clock.clone());
         if let Some(source) = &source {
             mailbox.shut(OWNERLESS);
             clock = source.clock.clone();
         }
         let shared = Shared {
-            seat: source.map(|source| Seat::new(source, &spec.name)),
-            key: spec.name.key(),
-            name: spec.name,
-            data_source: spec.data_source,
-            policy: Arc::new(spec.policy),
-            destinations: spec.destinations.into_iter().collect(),
-            routes_by_topic,
+            seat: source.map(|source| Seat::new(source, &name)),
+            key: name.key(),
+            name,
+            data_source,
             clock,
             window: options.window,
             cache_budget,
             random: Mutex::new(random),
             mailbox,
             producers: Watched::default(),
+            checkers: Mutex::new(wiring.checker.iter().cloned().collect()),
+            wiring: RwLock::new(Arc::new(wiring)),
             switchboard: options.switchboard.clone(),
             tracer: options.tracer.clone(),
-            checkers: Mutex::new(spec.checker.into_iter().collect()),
-            fences: spec.fences,
-            chores: spec.chores,
+            retired: CancellationToken::new(),
             troubles: Mutex::default(),
             tenure: RwLock::default(),
             directory: RwLock::default(),
@@ -109,8 +100,9 @@ impl Stream {
         &self.shared.data_source
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.shared.policy
+    /// Resolves when the configuration no longer has this stream. One of the same name may have replaced it.
+    pub fn retired(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.shared.retired.clone().cancelled_owned()
     }
 
     /// Whether this node is running the stream at the moment. Any call works either way.
@@ -132,20 +124,6 @@ impl Stream {
     pub(crate) fn find_in_lanes<T>(&self, find: impl Fn(&[Lane]) -> Option<T>) -> Option<T> {
         let (own, told) = (|| find(&self.shared.directory.read()), || find(&self.shared.seat.as_ref()?.lanes.read()));
         if self.is_served_here() { own().or_else(told) } else { told().or_else(own) }
-    }
-
-    pub(crate) fn takes_topic(&self, topic: &str) -> bool {
-        self.policy().any_topic || self.shared.routes_by_topic.contains_key(topic)
-    }
-
-    /// The configured routes that take a message. One to the built-in queue has no destination.
-    pub(crate) fn routes_for<'a>(
-        &'a self,
-        message: &'a Message,
-    ) -> impl Iterator<Item = (&'a RouteRule, Option<&'a Arc<dyn Destination>>)> {
-        let rules =
-            self.shared.routes_by_topic.get(&message.topic).into_iter().flatten().map(|&at| &self.policy().routes[at]);
-        rules.filter(|rule| rule.filter.matches(message)).map(|rule| (rule, self.shared.destinations.get(&rule.name)))
     }
 
     /// Posts work now, and waits for its answer later.

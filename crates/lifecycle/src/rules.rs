@@ -35,6 +35,14 @@ impl Rules {
         Ok(Rules { lanes: Lanes::new(&policy, stored_lanes)?, policy })
     }
 
+    /// As a restart with the new policy would, but the lanes that are not stored yet still will be.
+    pub fn reconfigure(&mut self, policy: Arc<Policy>) -> Result<(), Error> {
+        let mut next = Rules::new(policy, self.lanes.iter().map(|(_, lane)| lane.clone()).collect())?;
+        self.lanes.take_changed().into_iter().for_each(|id| _ = next.lanes.change(id));
+        *self = next;
+        Ok(())
+    }
+
     /// Starts a transaction whose id is new. `place` gives the content its sequence number and time.
     pub fn admit(&mut self, prepare: Prepare, place: impl FnOnce(Content) -> Record) -> Result<Transaction, Error> {
         for message in &prepare.content.messages {

@@ -10,6 +10,7 @@ mod dubbo;
 mod grpc;
 mod http;
 mod monitoring;
+mod live;
 mod rocketmq;
 pub mod schema_commands;
 pub mod server;

@@ -17,9 +17,6 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(tmc::server::ServeArgs),
-    /// Work with the configuration
-    #[command(subcommand)]
-    Config(tmc::config::ConfigCommand),
     /// Verify or repair the embedded store, print a database's tables, or move streams
     #[command(subcommand)]
     Store(tmc::store_commands::StoreCommand),
@@ -44,7 +41,6 @@ enum Command {
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(args) => tmc::server::serve(args).await,
-        Command::Config(command) => command.run(),
         Command::Store(command) => command.run().await,
         Command::Backup(args) => args.run(),
         Command::Restore(args) => args.run(),

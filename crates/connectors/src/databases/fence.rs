@@ -150,4 +150,10 @@ impl Checker for FenceChecker {
             }
         }
     }
+
+    async fn probe(&self, stream: &StreamName) -> Result<(), String> {
+        let looked = self.database.run(&self.select(stream, &[""])).await;
+        looked.map_err(|error| explain(&error, self.database.dialect()))?;
+        self.check(stream, &[]).await.map(drop)
+    }
 }

@@ -35,6 +35,13 @@ impl AppDatabase {
         Ok(AppDatabase { name: name.into(), database })
     }
 
+    pub async fn probe(&self) -> Result<(), String> {
+        let mut transaction = self.database.begin();
+        let probed = refuse_replica(&mut transaction, self.database.dialect(), Access::Reads).await;
+        transaction.rollback().await;
+        probed.map_err(|error| error.to_string())
+    }
+
     /// Each use has a pool of its own, so that a slow query cannot starve the fence.
     fn pool(&self, options: Options) -> Database {
         self.database.with_options(options)

@@ -38,6 +38,10 @@ impl QueryChecker {
             )));
         }
         let key = record.content.business_key.as_deref().ok_or_else(|| refusal("it has no business key to ask by"))?;
+        self.finds(key).await
+    }
+
+    async fn finds(&self, key: &str) -> Result<bool, Error> {
         let mut transaction = self.database.begin_in(Mode::ReadOnly);
         refuse_replica(&mut transaction, self.database.dialect(), Access::Reads).await?;
         let rows = transaction.query(Statement::new(&self.sql).bind(key)).await?;
@@ -70,5 +74,10 @@ impl Checker for QueryChecker {
             Some(error) => Err(format!("the query failed: {error}")),
             None => Ok(answer),
         }
+    }
+
+    async fn probe(&self, _: &StreamName) -> Result<(), String> {
+        // This key can be read as text, as a number and as a UUID.
+        self.finds(&"0".repeat(32)).await.map(drop).map_err(|error| format!("the query failed: {error}"))
     }
 }

@@ -13,7 +13,10 @@ pub(crate) use webhook::Signer;
 
 use crate::{DestinationSettings, RouteSettings};
 use std::sync::Arc;
+use std::time::Duration;
 use tmc_engine::Destination;
+
+const PROBE_TIME: Duration = Duration::from_secs(5);
 
 /// A configured destination, which its routes share. They outlive it.
 pub struct Connection(Kind);
@@ -54,6 +57,17 @@ impl Connection {
             Kind::ActiveMq(activemq) => activemq.route(&settings),
             Kind::RocketMq(rocketmq) => rocketmq.route(&settings),
             Kind::Webhook(webhook) => webhook.route(&settings),
+        }
+    }
+
+    /// Connects and signs in, and sends no message.
+    pub async fn probe(&self) -> Result<(), String> {
+        match &self.0 {
+            Kind::Kafka(kafka) => kafka.probe().await,
+            Kind::RabbitMq(rabbitmq) => rabbitmq.probe().await,
+            Kind::ActiveMq(activemq) => activemq.probe().await,
+            Kind::RocketMq(rocketmq) => rocketmq.probe().await,
+            Kind::Webhook(webhook) => webhook.probe().await,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::lobby::Taken;
 use super::wire::{self, Answered, Connection, GREETING_TIME, Miss, Request};
-use super::{Party, Source};
+use super::{Party, Tenancy};
 use crate::{Call, Stream};
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -16,12 +16,11 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 /// A guest reaches only the streams of the data source whose secret it knows.
-pub async fn host(mut connection: impl Connection, sources: &[(Arc<Source>, Vec<Stream>)]) -> io::Result<()> {
-    let Some((first, _)) = sources.first() else { return Ok(()) };
-    let secrets = sources.iter().filter_map(|it| Some((it.0.secret()?, it)));
-    let welcome = wire::welcome(&mut connection, first.me.id, secrets, first.me.membership.network.nonce());
-    let (source, streams) = timeout(GREETING_TIME, welcome).await??;
-    let streams = streams.iter().map(|stream| (stream.name().key(), stream)).collect();
+pub async fn host(mut connection: impl Connection, tenancies: &[Arc<Tenancy>]) -> io::Result<()> {
+    let Some(me) = tenancies.first().map(|first| &first.source.me) else { return Ok(()) };
+    let secrets = tenancies.iter().filter_map(|it| Some((it.source.secret()?, it)));
+    let welcome = wire::welcome(&mut connection, me.id, secrets, me.membership.network.nonce());
+    let Tenancy { source, streams } = &**timeout(GREETING_TIME, welcome).await??;
 
     let (_guest, (answers, outgoing)) = (source.me.guests.token(), mpsc::unbounded_channel());
     let (mut running, mut cancels) = (JoinSet::new(), BTreeMap::new());
@@ -35,7 +34,7 @@ pub async fn host(mut connection: impl Connection, sources: &[(Arc<Source>, Vec<
             return Ok(());
         }
         let (cancel, cancelled) = oneshot::channel::<()>();
-        let answering = begin(request, number, &streams).inspect_err(|_| source.ring());
+        let answering = begin(request, number, &streams.get()).inspect_err(|_| source.ring());
         let (answers, missed) = (answers.clone(), move |miss| wire::frame(number, &Answered::<()>::Err(miss)));
         cancels.insert(number, cancel);
         running.spawn(async move {
@@ -51,17 +50,16 @@ pub async fn host(mut connection: impl Connection, sources: &[(Arc<Source>, Vec<
         });
         Ok(())
     };
-    wire::converse(connection, outgoing, take).await
+    source.retired.run_until_cancelled(wire::converse(connection, outgoing, take)).await.unwrap_or(Ok(()))
 }
 
 /// Queues calls at once, so that they keep their order.
 fn begin(
     request: Request<'static>,
     number: u64,
-    streams: &BTreeMap<u64, &Stream>,
+    streams: &BTreeMap<u64, Stream>,
 ) -> Answered<BoxFuture<'static, Bytes>> {
-    let find =
-        |key| streams.get(&key).copied().cloned().ok_or_else(|| Miss::NotHere("its owner does not know it".into()));
+    let find = |key| streams.get(&key).cloned().ok_or_else(|| Miss::NotHere("its owner does not know it".into()));
     Ok(match request {
         Request::Calls { stream, term, parties } => {
             let taken = take_calls(&find(stream)?, term, parties.into_iter().map(|calls| calls.into_owned()))?;

@@ -4,13 +4,14 @@ use super::notice::Notice;
 use super::peers::{Peers, SHORT_LEASE};
 use super::plan::{Placing, plan};
 use super::wire::Request;
-use super::{Census, Duty, Node, NodeId, NodeState, NodeView, RETRY_GAP, Seat, Source, seats};
+use super::{Census, Duty, Node, NodeId, NodeState, NodeView, RETRY_GAP, Seat, Source, Tenancy, seats};
 use crate::Stream;
 use crate::codec::encode;
 use crate::store::StoreError;
 use futures_util::future::join_all;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -25,7 +26,9 @@ const TAKEN_IN_A_ROUND: usize = 32;
 
 pub struct Keeper {
     source: Arc<Source>,
-    streams: Vec<Stream>,
+    tenancy: Arc<Tenancy>,
+    /// As they were when the round began.
+    streams: Arc<BTreeMap<u64, Stream>>,
     /// Each stream's live owner, and since when that is so.
     owners: BTreeMap<u64, (Option<NodeId>, Instant)>,
     peers: Peers,
@@ -33,15 +36,18 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(source: Arc<Source>, streams: Vec<Stream>) -> Keeper {
-        Keeper { peers: Peers::new(source.clone()), source, streams, owners: BTreeMap::new(), heard_at: None }
+    pub fn new(tenancy: Arc<Tenancy>) -> Keeper {
+        let (source, (streams, owners, heard_at)) = (tenancy.source.clone(), Default::default());
+        Keeper { peers: Peers::new(source.clone()), source, tenancy, streams, owners, heard_at }
     }
 
-    /// Runs until the engine stops. The links last until the keeper is dropped.
+    /// Runs until the engine stops or the source retires. The links last until the keeper is dropped.
     pub async fn run(mut self) -> Keeper {
         let source = self.source.clone();
         let rounds = async {
             loop {
+                self.streams = self.tenancy.streams.get();
+                self.owners.retain(|key, _| self.streams.contains_key(key));
                 let beaten = self.beat().await;
                 self.note_trouble(beaten.as_ref().err());
                 match beaten {
@@ -52,16 +58,19 @@ impl Keeper {
                 let _ = timeout(BEAT_GAP - RETRY_GAP, source.bell.notified()).await;
             }
         };
-        source.me.left.run_until_cancelled(rounds).await;
+        source.me.left.run_until_cancelled(source.retired.run_until_cancelled(rounds)).await;
+        let name = source.view.lock().name.clone();
+        source.me.placings.lock().remove(&name);
         let _ = timeout(SETTLING, source.roster().leave(source.me.id)).await;
         self
     }
 
     async fn beat(&mut self) -> Result<(Census, Notice), StoreError> {
         let Source { me, clock, .. } = &*self.source;
-        let streams = seats(&self.streams).map(|(_, seat)| seat.key).collect();
-        let (leaving, has_own_streams) = (me.leaving.is_cancelled(), me.has_own_streams);
-        let notice = Notice { leaving, streams, has_own_streams, cannot_reach: self.peers.unreachable() };
+        let streams = self.streams.keys().copied().collect();
+        let (leaving, has_own_streams, version) =
+            (me.leaving.is_cancelled(), me.has_own_streams, me.version.load(Relaxed));
+        let notice = Notice { leaving, streams, has_own_streams, version, cannot_reach: self.peers.unreachable() };
         let node = Node { id: me.id, address: me.membership.address.clone(), notice: encode(&notice) };
         let (began, asked_at) = (Instant::now(), clock.own_time());
         // The first beat may have tables to make.
@@ -99,7 +108,7 @@ impl Keeper {
         let planned = self.plan(&census, &nodes, &notices);
 
         let mut taken = 0;
-        for (stream, seat) in seats(&self.streams) {
+        for (stream, seat) in seats(self.streams.values()) {
             let recorded = census.owners.get(&seat.key).copied();
             let (owner, target) = (recorded.filter(is_alive), planned.get(&seat.key).copied());
             let known = self.owners.entry(seat.key).or_insert((owner, Instant::now()));
@@ -135,7 +144,8 @@ impl Keeper {
             });
         }
         let owner_of = |seat: &Seat| census.owners.get(&seat.key).copied().filter(is_alive);
-        let streams = seats(&self.streams).map(|(stream, seat)| (stream.name().clone(), owner_of(seat))).collect();
+        let streams =
+            seats(self.streams.values()).map(|(stream, seat)| (stream.name().clone(), owner_of(seat))).collect();
         let mut view = self.source.view.lock();
         (view.nodes, view.streams) = (nodes, streams);
     }
@@ -169,7 +179,7 @@ impl Keeper {
         let served =
             Vec::from_iter(served.await.into_iter().map(|it| it.ok().and_then(Result::ok).unwrap_or_default()));
         let why = format!("the data source {:?} is down: {error}", self.source.view.lock().name);
-        for (_, seat) in seats(&self.streams) {
+        for (_, seat) in seats(self.streams.values()) {
             let owner = links.iter().zip(&served).find(|(_, served)| served.contains(&seat.key));
             seat.set_duty(owner.map_or_else(|| Duty::Refuse(why.clone()), |(link, _)| Duty::Follow(link.clone())));
         }

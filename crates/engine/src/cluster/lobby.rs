@@ -3,7 +3,7 @@
 use super::link::Link;
 use super::wire::{Answered, Miss, Request};
 use super::{Duty, PATIENCE, Seat};
-use crate::mailbox::{CALL_WEIGHT, Load, Mailbox, Work};
+use crate::mailbox::{CALL_WEIGHT, Load, Mailbox, RETIRED, Work};
 use crate::{Call, Reply, Stream};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
@@ -56,6 +56,7 @@ struct Queue {
     waiting: Parties,
     /// Also of those that are on their way to the owner, since they may come back.
     weight: usize,
+    is_closed: bool,
 }
 
 impl Lobby {
@@ -72,6 +73,9 @@ impl Lobby {
             let (work, bytes) = party.into_work();
             return entrance.post(work, bytes);
         }
+        if queue.is_closed {
+            return Err(Error::new(Code::Unavailable, RETIRED));
+        }
         if Load::at(queue.weight) == Load::Full {
             return Err(Load::refusal());
         }
@@ -86,10 +90,16 @@ impl Lobby {
         let mut queue = self.queue.lock();
         if !queue.waiting.is_empty() {
             let entrance = mailbox.entrance()?;
-            let parties = std::mem::take(&mut *queue).waiting.into_iter().map(|(party, _)| party);
+            queue.weight = 0;
+            let parties = std::mem::take(&mut queue.waiting).into_iter().map(|(party, _)| party);
             entrance.post_admitted(parties.filter(|party| !party.reply.is_closed()).map(Party::into_work));
         }
         Ok(())
+    }
+
+    pub fn close(&self) {
+        self.queue.lock().is_closed = true;
+        self.turn_away(Instant::now() + PATIENCE, RETIRED.into());
     }
 
     fn turn_away(&self, until: Instant, why: String) {

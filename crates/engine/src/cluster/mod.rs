@@ -28,7 +28,7 @@ pub(crate) use lobby::Party;
 pub use notice::node_with;
 pub use roster::{Census, Member, Node, NodeId, Roster};
 pub(crate) use seat::{Duty, OWNERLESS, Seat, seats};
-pub(crate) use source::{Me, Source};
+pub(crate) use source::{Me, Source, Tenancy};
 pub use source::{Membership, NodeState, NodeView, SourceView};
 pub use switchboard::Switchboard;
 pub(crate) use switchboard::Switchboards;

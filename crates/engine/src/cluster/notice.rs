@@ -14,6 +14,8 @@ pub struct Notice {
     pub streams: BTreeSet<u64>,
     /// It also has streams in a store that only it can open.
     pub has_own_streams: bool,
+    /// Of the configuration that it runs.
+    pub version: u64,
     pub cannot_reach: BTreeSet<NodeId>,
 }
 

@@ -3,7 +3,7 @@
 use super::keeper::{LEASE, SETTLING};
 use super::link::Link;
 use super::notice::Notice;
-use super::{Member, NodeId, NodeState, NodeView, Source, Unreachable};
+use super::{Member, Node, NodeId, NodeState, NodeView, Source, Unreachable};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -90,11 +90,9 @@ impl Peers {
             Some(why) => NodeState::Unreachable(why.to_string()),
             None => NodeState::Live,
         };
-        let (id, address, has_own_streams) = (node.id, node.address, notice.has_own_streams);
-        (
-            NodeView { id, address, is_this_one: id == me.id, state, silent_for, has_own_streams, is_shunned: false },
-            notice,
-        )
+        let (Node { id, address, .. }, Notice { has_own_streams, version, .. }) = (node, &notice);
+        let (is_this_one, has_own_streams, version) = (id == me.id, *has_own_streams, *version);
+        (NodeView { id, address, is_this_one, state, silent_for, version, has_own_streams, is_shunned: false }, notice)
     }
 
     /// A link outlasts its node by a round, in which the calls on it come back and go to the new owner.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tmc_lifecycle::Lane;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 pub const OWNERLESS: &str = "the stream is between owners";
 
@@ -49,6 +50,8 @@ pub struct Seat {
     pub source: Arc<Source>,
     pub key: u64,
     pub lobby: Lobby,
+    /// With the node, or because the stream has left the configuration.
+    pub stopping: CancellationToken,
     /// As the owner last told them.
     pub lanes: RwLock<Vec<Lane>>,
     duty: Watched<Duty>,
@@ -56,14 +59,14 @@ pub struct Seat {
     fault: Mutex<Option<String>>,
 }
 
-pub fn seats(streams: &[Stream]) -> impl Iterator<Item = (&Stream, &Seat)> {
-    streams.iter().filter_map(|stream| Some((stream, stream.shared.seat.as_ref()?)))
+pub fn seats<'a>(streams: impl IntoIterator<Item = &'a Stream>) -> impl Iterator<Item = (&'a Stream, &'a Seat)> {
+    streams.into_iter().filter_map(|stream| Some((stream, stream.shared.seat.as_ref()?)))
 }
 
 impl Seat {
     pub fn new(source: Arc<Source>, name: &StreamName) -> Seat {
         let (lobby, lanes, duty, fault) = Default::default();
-        Seat { source, key: name.key(), lobby, lanes, duty, fault }
+        Seat { stopping: source.me.stopping.child_token(), source, key: name.key(), lobby, lanes, duty, fault }
     }
 
     pub fn duty(&self) -> Duty {
@@ -93,7 +96,7 @@ impl Seat {
     pub fn why_hopeless(&self) -> Option<String> {
         match self.duty() {
             Duty::Refuse(why) => Some(why),
-            _ if self.source.me.stopping.is_cancelled() => Some(crate::mailbox::STOPPING.into()),
+            _ if self.stopping.is_cancelled() => Some(crate::mailbox::STOPPING.into()),
             _ => self.fault(),
         }
     }
@@ -117,10 +120,10 @@ impl Seat {
 }
 
 impl Stream {
-    /// Runs until the engine stops.
+    /// Runs until the seat stops.
     pub(crate) async fn keep_seat(&self, seat: &Seat) {
         let (me, mut backoff, mut last_failure) = (&seat.source.me, Backoff::default(), None);
-        while let Some(duty) = me.stopping.run_until_cancelled(seat.duty_when(Duty::is_owning)).await {
+        while let Some(duty) = seat.stopping.run_until_cancelled(seat.duty_when(Duty::is_owning)).await {
             let held = match duty {
                 Duty::HandOver(heir) => Ok(Some(heir)),
                 _ => self.hold(seat).await,
@@ -136,17 +139,17 @@ impl Stream {
             *seat.fault.lock() = if let Some(StoreError::Unusable(why)) = &failure { Some(why.clone()) } else { None };
             last_failure = failure;
             seat.source.ring();
-            me.stopping.run_until_cancelled(backoff.wait()).await;
+            seat.stopping.run_until_cancelled(backoff.wait()).await;
         }
     }
 
     /// Runs the stream for one tenure, and gives the node that it should go to.
     async fn hold(&self, seat: &Seat) -> Result<Option<NodeId>, StoreError> {
-        let (shared, me, mut heir) = (&self.shared, &seat.source.me, None);
+        let (shared, mut heir) = (&self.shared, None);
         // Outside the race below, so that the mailbox closes before the replies that it holds are dropped.
         let mut runner = None;
         let tenure = async {
-            let Some(acquired) = me.stopping.run_until_cancelled(self.acquire(seat)).await else { return Ok(()) };
+            let Some(acquired) = seat.stopping.run_until_cancelled(self.acquire(seat)).await else { return Ok(()) };
             let runner = runner.insert(acquired?);
             tracing::info!(stream = %shared.name, "this node owns the stream");
             *seat.fault.lock() = None;

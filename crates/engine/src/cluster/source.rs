@@ -6,11 +6,13 @@ use super::plan::Placing;
 use super::{Network, NodeId, Roster};
 use crate::mailbox::Load;
 use crate::store::StoreError;
-use crate::{Clock, Store, StreamName};
+use crate::watched::Watched;
+use crate::{Clock, Store, Stream, StreamName};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use tmc_lifecycle::Error;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
@@ -33,6 +35,8 @@ pub struct Me {
     pub membership: Membership,
     /// It also has streams in a store that only it can open.
     pub has_own_streams: bool,
+    /// The version of the configuration that it runs.
+    pub version: AtomicU64,
     /// It takes no more streams, and hands over those that it has.
     pub leaving: CancellationToken,
     pub stopping: CancellationToken,
@@ -46,8 +50,8 @@ pub struct Me {
 
 impl Me {
     pub fn new(id: NodeId, membership: Membership, has_own_streams: bool) -> Arc<Me> {
-        let (leaving, stopping, left, guests, placings) = Default::default();
-        Arc::new(Me { id, membership, has_own_streams, leaving, stopping, left, guests, placings })
+        let (version, leaving, stopping, left, guests, placings) = Default::default();
+        Arc::new(Me { id, membership, has_own_streams, version, leaving, stopping, left, guests, placings })
     }
 }
 
@@ -68,6 +72,8 @@ pub struct NodeView {
     pub is_this_one: bool,
     pub state: NodeState,
     pub silent_for: Duration,
+    /// Of the configuration that it runs.
+    pub version: u64,
     pub(crate) has_own_streams: bool,
     /// Every other node says that it cannot reach this one.
     pub(crate) is_shunned: bool,
@@ -88,7 +94,15 @@ pub enum NodeState {
     Dead,
 }
 
+/// A data source with this node's streams on it, by key. Each of them holds the source, so it cannot hold them.
+pub struct Tenancy {
+    pub source: Arc<Source>,
+    pub streams: Watched<Arc<BTreeMap<u64, Stream>>>,
+}
+
 pub struct Source {
+    /// It has left the configuration.
+    pub retired: CancellationToken,
     pub me: Arc<Me>,
     pub store: Arc<dyn Store>,
     pub clock: Arc<SourceClock>,
@@ -101,13 +115,18 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: String, store: Arc<dyn Store>, me: Arc<Me>, clock: Arc<dyn Clock>) -> Arc<Source> {
-        let (view, (secret, links, bell)) = (Mutex::new(SourceView { name, ..Default::default() }), Default::default());
+        let (view, (retired, secret, links, bell)) =
+            (Mutex::new(SourceView { name, ..Default::default() }), Default::default());
         let (clock, questions) = (Arc::new(SourceClock::new(clock)), Semaphore::new(OPEN_QUESTIONS));
-        Arc::new(Source { me, store, clock, view, secret, links, bell, questions })
+        Arc::new(Source { retired, me, store, clock, view, secret, links, bell, questions })
     }
 
     pub fn view(&self) -> SourceView {
         self.view.lock().clone()
+    }
+
+    pub fn nodes(&self) -> Vec<NodeView> {
+        self.view.lock().nodes.clone()
     }
 
     pub fn trouble(&self) -> Option<StoreError> {

@@ -1,33 +1,22 @@
+mod catalog;
+mod running;
 mod shared;
 
-use crate::cluster::{Keeper, Me, Source};
-use crate::runner::Runner;
+pub use catalog::Catalog;
+
+use crate::allowance::{self, SURVEY_GAP};
+use crate::cluster::Me;
+use crate::mailbox::STOPPING;
 use crate::state::Budget;
 use crate::store::StoreError;
-use crate::{Checker, Clock, Destination, Membership, NodeId, Store, Stream, StreamName, SystemClock};
-use parking_lot::Mutex;
+use crate::watched::Watched;
+use crate::{Clock, Membership, NodeId, StreamSpec, SystemClock};
+use futures_util::future::join_all;
+use running::Running;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use tmc_lifecycle::{Code, Error, MessageId, Policy, Transaction};
-use tokio::task::JoinSet;
-use tokio::time::sleep;
-
-const CHECK_EVERY: Duration = Duration::from_secs(1);
-
-pub struct StreamSpec {
-    pub name: StreamName,
-    pub policy: Policy,
-    /// By route name, for each route that does not go to the built-in queue.
-    pub destinations: BTreeMap<String, Arc<dyn Destination>>,
-    pub checker: Option<Arc<dyn Checker>>,
-    /// Streams with the same one have the same store.
-    pub data_source: String,
-    /// By name. A transaction that names one of them is put to it, and to no other checker.
-    pub fences: BTreeMap<String, Arc<dyn Checker>>,
-    pub chores: Vec<Arc<dyn crate::Chore>>,
-    pub store: Arc<dyn Store>,
-}
+use tmc_lifecycle::{Code, Error};
+use tokio_util::task::AbortOnDropHandle;
 
 pub struct Options {
     pub clock: Arc<dyn Clock>,
@@ -51,140 +40,85 @@ impl Default for Options {
 }
 
 /// All streams of one process. Dropping it without [`Engine::stop`] is like a crash.
-#[derive(Default)]
 pub struct Engine {
-    apps: BTreeMap<String, BTreeMap<String, Stream>>,
-    runners: Mutex<JoinSet<()>>,
-    helpers: JoinSet<()>,
-    /// Of each store that only this process opens.
-    store_troubles: Vec<Arc<Mutex<Option<String>>>>,
-    sources: Vec<(Arc<Source>, Vec<Stream>)>,
-    keepers: Mutex<JoinSet<Keeper>>,
-    retired_keepers: Mutex<Vec<Keeper>>,
+    options: Options,
+    me: Option<Arc<Me>>,
+    budget: Arc<Budget>,
+    catalog: Arc<Watched<Arc<Catalog>>>,
+    /// Why each store that only this process opens takes no writes, by data source.
+    store_troubles: Arc<parking_lot::Mutex<BTreeMap<String, String>>>,
+    running: tokio::sync::Mutex<Running>,
+    _surveying: AbortOnDropHandle<()>,
 }
 
 impl Engine {
     /// Returns when every stream takes calls. On a shared store they may have to wait for an owner.
     pub async fn start(specs: Vec<StreamSpec>, options: Options) -> Result<Engine, Error> {
-        let (mut random, budget) = (fastrand::Rng::with_seed(options.seed), Arc::new(Budget::new(options.cache_bytes)));
+        let (mut random, catalog) = (fastrand::Rng::with_seed(options.seed), Arc::<Watched<_>>::default());
         let has_own_streams = specs.iter().any(|spec| spec.store.roster().is_none());
-        let me = options
-            .membership
-            .clone()
-            .map(|membership| Me::new(NodeId(random.u64(1..1 << 63)), membership, has_own_streams));
-        let (mut engine, mut by_source) = (Engine::default(), BTreeMap::<_, Vec<_>>::new());
-        specs.into_iter().for_each(|spec| by_source.entry(spec.data_source.clone()).or_default().push(spec));
-        for (name, specs) in by_source {
-            let store = specs[0].store.clone();
-            let source = match (store.roster(), &me) {
-                (None, _) => None,
-                (Some(_), Some(me)) => Some(Source::new(name, store.clone(), me.clone(), options.clock.clone())),
-                (Some(_), None) => return Err(Error::new(Code::Unavailable, "a shared store needs a node's address")),
-            };
-            let stream = |spec| Stream::new(spec, source.clone(), &options, budget.clone(), random.fork());
-            let streams = Vec::from_iter(specs.into_iter().map(stream));
-            match source {
-                Some(source) => engine.start_shared(source, &streams),
-                None => engine.start_alone(store, &streams).await?,
-            }
-            for stream in streams {
-                engine.helpers.spawn(stream.clone().run_jobs());
-                stream.start_chores(&mut engine.helpers);
-                let StreamName { app, stream: name } = stream.name().clone();
-                engine.apps.entry(app).or_default().insert(name, stream);
-            }
+        let me = |membership| Me::new(NodeId(random.u64(1..1 << 63)), membership, has_own_streams);
+        let engine = Engine {
+            me: options.membership.clone().map(me),
+            budget: Arc::new(Budget::new(options.cache_bytes)),
+            options,
+            store_troubles: Arc::default(),
+            running: Running::new(random).into(),
+            _surveying: AbortOnDropHandle::new(tokio::spawn(keep_surveying(catalog.clone()))),
+            catalog,
+        };
+        engine.configure(specs).await.map(|()| engine)
+    }
+
+    /// Starts, changes and stops streams until they are these. A stream that cannot start holds up no other, and the
+    /// call can be repeated. What a removed stream has stored stays as it is.
+    pub async fn configure(&self, specs: Vec<StreamSpec>) -> Result<(), Error> {
+        let mut running = self.running.lock().await;
+        if running.has_stopped {
+            return Err(Error::new(Code::Unavailable, STOPPING));
         }
-        Ok(engine)
+        let configured = running.configure(self, specs).await;
+        self.catalog.change(|catalog| *catalog = Arc::new(running.catalog()));
+        configured
     }
 
-    async fn start_alone(&mut self, store: Arc<dyn Store>, streams: &[Stream]) -> Result<(), Error> {
-        let trouble = Arc::default();
-        self.helpers.spawn(keep_checking(store.clone(), Arc::clone(&trouble)));
-        self.store_troubles.push(trouble);
-        for stream in streams {
-            let runner = Runner::acquire(stream.shared.clone(), store.clone()).await;
-            self.runners.get_mut().spawn(runner.map_err(|error| cannot_start(stream, error))?.run());
-        }
-        Ok(())
-    }
-
-    pub fn all_streams(&self) -> impl Iterator<Item = &Stream> {
-        self.apps.values().flat_map(BTreeMap::values)
-    }
-
-    pub fn streams(&self, app: &str) -> impl Iterator<Item = &Stream> + use<'_> {
-        self.apps.get(app).into_iter().flat_map(BTreeMap::values)
-    }
-
-    pub fn stream(&self, app: &str, name: &str) -> Result<&Stream, Error> {
-        let unknown = || Error::new(Code::UnknownStream, format!("there is no stream {name:?}"));
-        self.apps.get(app).and_then(|streams| streams.get(name)).ok_or_else(unknown)
-    }
-
-    /// The stream that producers of a topic send to.
-    pub fn stream_of_topic(&self, app: &str, topic: &str) -> Result<&Stream, Error> {
-        let unknown = || Error::new(Code::UnknownTopic, format!("no stream has a route for the topic {topic:?}"));
-        self.streams(app).find(|stream| stream.takes_topic(topic)).ok_or_else(unknown)
-    }
-
-    /// The stream that holds a topic of the built-in queue. A topic whose route was removed can still be read empty.
-    pub fn stream_of_queue(&self, app: &str, topic: &str) -> Result<&Stream, Error> {
-        let feeds = |stream: &&Stream| stream.policy().routes.iter().any(|rule| rule.queue.as_deref() == Some(topic));
-        let unknown =
-            || Error::new(Code::UnknownTopic, format!("no route takes the topic {topic:?} to the built-in queue"));
-        let found = self.streams(app).find(feeds);
-        found
-            .or_else(|| self.streams(app).find(|stream| stream.policy().any_topic || stream.has_queue(topic)))
-            .ok_or_else(unknown)
-    }
-
-    /// Finds a message's transaction in any of an application's streams.
-    pub async fn find_message(&self, app: &str, id: MessageId) -> Result<(&Stream, Transaction), Error> {
-        let mut failure = crate::calls::unknown_message(id);
-        for stream in self.streams(app) {
-            match stream.get_message(id).await {
-                Ok(transaction) => return Ok((stream, transaction)),
-                Err(error) if error.code == Code::UnknownMessage => {}
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.get()
     }
 
     /// Why the engine is not ready, if it is not. A shared store that is down counts only if no other works, since
     /// every node would be taken out of service for it.
     pub fn trouble(&self) -> Option<String> {
-        let of_own_store = self.store_troubles.iter().find_map(|trouble| trouble.lock().clone());
-        let alone = || self.all_streams().filter(|stream| stream.shared.seat.is_none());
-        let of_shared: Option<Vec<StoreError>> = self.sources.iter().map(|(source, _)| source.trouble()).collect();
-        let is_leaving = self.sources.first().is_some_and(|(source, _)| source.me.leaving.is_cancelled());
+        let (catalog, of_own_store) = (self.catalog(), self.store_troubles.lock().values().next().cloned());
+        let alone = || catalog.all_streams().filter(|stream| stream.shared.seat.is_none());
+        let of_shared: Option<Vec<StoreError>> = catalog.tenancies.iter().map(|it| it.source.trouble()).collect();
+        let is_leaving = catalog.tenancies.first().is_some_and(|it| it.source.me.leaving.is_cancelled());
+        let serving = |stream: &&crate::Stream| !stream.shared.retired.is_cancelled();
         of_own_store
-            .or_else(|| alone().find_map(|stream| stream.shared.mailbox.term().err()))
-            .or_else(|| is_leaving.then(|| crate::mailbox::STOPPING.into()))
+            .or_else(|| alone().find_map(|it| it.shared.mailbox.term().err().filter(|_| serving(&it))))
+            .or_else(|| is_leaving.then(|| STOPPING.into()))
             .or_else(|| Some(of_shared.filter(|_| alone().next().is_none())?.first()?.to_string()))
     }
 
     /// For each stream that this node still runs: turns new calls away, answers the others, waits a few seconds for
     /// sends that are on their way, and stores all.
     pub async fn stop(&self) {
+        let mut running = self.running.lock().await;
+        running.has_stopped = true;
         self.hand_over().await;
-        self.all_streams().for_each(|stream| stream.shared.mailbox.stop());
-        let runners = std::mem::take(&mut *self.runners.lock());
-        match self.sources.first() {
-            Some((source, _)) => self.leave(&source.me, runners).await,
-            None => drop(runners.join_all().await),
+        let catalog = self.catalog();
+        catalog.all_streams().for_each(|stream| stream.shared.mailbox.stop(STOPPING));
+        match catalog.tenancies.first() {
+            Some(tenancy) => shared::leave(&tenancy.source.me, &mut running).await,
+            None => running.join_runners().await,
         }
     }
 }
 
-fn cannot_start(stream: &Stream, why: impl std::fmt::Display) -> Error {
-    Error::new(Code::Unavailable, format!("the stream {} cannot start: {why}", stream.name()))
-}
-
-async fn keep_checking(store: Arc<dyn Store>, trouble: Arc<Mutex<Option<String>>>) {
+async fn keep_surveying(catalog: Arc<Watched<Arc<Catalog>>>) {
     loop {
-        let checked = store.check().await;
-        *trouble.lock() = checked.err().map(|error| error.to_string());
-        sleep(CHECK_EVERY).await;
+        let catalog = catalog.when(|catalog| !catalog.tenancies.is_empty()).await;
+        let limited = catalog.apps.values().filter(|streams| streams.len() > 1);
+        join_all(limited.map(|streams| allowance::survey(streams.values().collect()))).await;
+        tokio::time::sleep(SURVEY_GAP).await;
     }
 }

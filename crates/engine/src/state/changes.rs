@@ -253,6 +253,7 @@ impl StreamState {
         let next = Waiting { seqs: Vec::with_capacity(unwritten.forming.seqs.len()), ..Waiting::default() };
         (unwritten.writing, unwritten.urgent, unwritten.since) =
             (Some(std::mem::replace(&mut unwritten.forming, next)), false, None);
+        self.report_backlog();
         self.totals.writes += u64::from(!batch.is_empty());
         batch
     }

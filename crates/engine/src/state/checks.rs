@@ -10,6 +10,7 @@ use crate::store::Mark;
 use crate::stream::Shared;
 use crate::verdicts::verdicts_on;
 use crate::{CheckHealth, Checker};
+use crate::wiring::Wiring;
 use foldhash::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,9 +21,12 @@ const LARGEST_BATCH: usize = 500;
 const BATCH_BYTES: usize = 2 << 20;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct Checks {
     /// The first for RocketMQ's producers, one for each configured fence, and the last for all other transactions.
     desks: Vec<Desk>,
+    /// Inquiries name their desk by a number that counts on through changes of configuration.
+    first_desk: usize,
     asked: HashSet<u64>,
     starting: Vec<Inquiry>,
     /// The last desk's checkers take turns, so that what one does not know is put to another.
@@ -42,16 +46,22 @@ struct Desk {
 }
 
 impl Checks {
-    pub fn new(shared: &Arc<Shared>) -> Checks {
+    pub fn new(shared: &Arc<Shared>, wiring: &Wiring) -> Checks {
+        let mut checks = Checks::default();
+        checks.rewire(shared, wiring);
+        checks
+    }
+
+    pub fn rewire(&mut self, shared: &Arc<Shared>, wiring: &Wiring) {
         let desk = |fence: Option<(String, _)>| {
             let due = Window::new(List::Checks.whole(), shared.window);
             let health = CheckHealth { fence: fence.as_ref().map(|(name, _)| name.clone()), ..CheckHealth::default() };
             Desk { fence, due, in_flight: 0, batch_size: LARGEST_BATCH, resume_at: Time::ZERO, health }
         };
+        self.first_desk += self.desks.len();
         let switchboards: Arc<dyn Checker> = Arc::new(Switchboards(shared.clone()));
-        let named = [("(rocketmq)".into(), switchboards)].into_iter().chain(shared.fences.clone());
-        let desks = named.map(Some).chain([None]).map(desk).collect();
-        Checks { desks, asked: HashSet::default(), starting: Vec::new(), turn: 0 }
+        let named = [("(rocketmq)".into(), switchboards)].into_iter().chain(wiring.fences.clone());
+        self.desks = named.map(Some).chain([None]).map(desk).collect();
     }
 
     /// Most streams have no RocketMQ producers, so their desk shows only once it is used.
@@ -134,7 +144,12 @@ impl StreamState {
                 self.totals.checks += records.len() as u64;
                 self.checks.desks[desk].in_flight += 1;
                 self.checks.desks[desk].health.in_flight += records.len() as u64;
-                self.checks.starting.push(Inquiry { desk, checker, records, sent_at: now });
+                self.checks.starting.push(Inquiry {
+                    desk: self.checks.first_desk + desk,
+                    checker,
+                    records,
+                    sent_at: now,
+                });
             }
         }
     }
@@ -163,16 +178,18 @@ impl StreamState {
     }
 
     pub fn inquired(&mut self, Inquired { desk, sent_at, verdicts, error }: Inquired, now: Time) {
-        let failed = error.is_some();
-        self.note_answer(desk, verdicts.len(), error, now);
         self.totals.check_time.add(now.since(sent_at), 1);
-        let desk = &mut self.checks.desks[desk];
-        desk.in_flight -= 1;
-        if failed {
-            desk.batch_size = desk.batch_size.min(verdicts.len()).div_ceil(2);
-            desk.resume_at = now + PAUSE_AFTER_FAILURE;
-        } else {
-            desk.batch_size = (2 * desk.batch_size).min(LARGEST_BATCH);
+        if let Some(desk) = desk.checked_sub(self.checks.first_desk) {
+            let failed = error.is_some();
+            self.note_answer(desk, verdicts.len(), error, now);
+            let desk = &mut self.checks.desks[desk];
+            desk.in_flight -= 1;
+            if failed {
+                desk.batch_size = desk.batch_size.min(verdicts.len()).div_ceil(2);
+                desk.resume_at = now + PAUSE_AFTER_FAILURE;
+            } else {
+                desk.batch_size = (2 * desk.batch_size).min(LARGEST_BATCH);
+            }
         }
         self.shared.mailbox.add(Work::Verdicts { sent_at, verdicts: verdicts.into_iter() });
     }

@@ -158,7 +158,7 @@ impl StreamState {
                 bytes_in_flight: 0,
                 unblocked: BTreeSet::new(),
                 has_held_back: false,
-                destination: self.shared.destinations.get(&lane.name).filter(|_| lane.kind == LaneKind::Route).cloned(),
+                destination: self.destination_of(id),
                 health: RouteHealth::default(),
                 consumers: Consumers::default(),
                 traffic: Traffic::default(),
@@ -168,6 +168,11 @@ impl StreamState {
             self.couriers.activate(id);
             self.shared.directory.write().push(lane.clone());
         }
+    }
+
+    pub(super) fn destination_of(&self, id: LaneId) -> Option<Arc<dyn Destination>> {
+        let lane = &self.rules.lanes[id];
+        self.wiring.destinations.get(&lane.name).filter(|_| lane.kind == LaneKind::Route).cloned()
     }
 
     pub fn set_paused(&mut self, lane: LaneId, paused: bool) {

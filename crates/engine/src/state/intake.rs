@@ -55,6 +55,8 @@ impl StreamState {
     /// Returns the keys to load for [`StreamState::apply`].
     pub fn take_mail(&mut self) -> (Vec<Key<'_>>, Plan) {
         self.shared.mailbox.take(&mut self.queue);
+        // Afterwards, so that no call was admitted by a newer configuration than the one that it meets.
+        self.follow_wiring();
         let (mut keys, mut plan) = (Vec::new(), Plan::default());
         for key in self.queue.iter().flat_map(Work::keys).take(STEPS) {
             let missing = key.filter(|key| match key {
@@ -206,6 +208,7 @@ impl StreamState {
                 "the disk is nearly full, so no new transaction is taken until there is room",
             ));
         }
+        self.wiring.allowance.as_ref().map_or(Ok(()), |allowance| allowance.admit(&self.shared.name))?;
         let transaction = self.rules.admit(prepare, self.placer(pass.now))?;
         Ok(self.create_and_sum_up(transaction))
     }

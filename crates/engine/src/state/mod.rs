@@ -15,6 +15,7 @@ mod intake;
 mod jobs;
 mod order;
 mod reads;
+mod rewiring;
 mod routes;
 mod spans;
 mod turns;
@@ -28,6 +29,7 @@ use crate::mailbox::Work;
 use crate::marks::List;
 use crate::rows::{Header, Rows};
 use crate::stream::Shared;
+use crate::wiring::Wiring;
 use crate::{Overview, Totals};
 use bytes::Bytes;
 use cache::Cache;
@@ -43,6 +45,7 @@ use window::Window;
 
 pub struct StreamState {
     shared: Arc<Shared>,
+    wiring: Arc<Wiring>,
     pub rules: Rules,
     pub jobs: Jobs,
     header: Header,
@@ -69,9 +72,9 @@ impl StreamState {
     pub fn new(shared: Arc<Shared>, rows: Vec<(u64, Bytes)>) -> Result<StreamState, Error> {
         let Rows { header, lanes, jobs, moving } = Rows::decode(rows)?;
         moving.map_or(Ok(()), |moving| Err(Error::new(Code::Unavailable, moving.to_string())))?;
-        let mut random = shared.random.lock().fork();
+        let (mut random, wiring) = (shared.random.lock().fork(), shared.wiring.read().clone());
         let mut state = StreamState {
-            rules: Rules::new(shared.policy.clone(), lanes)?,
+            rules: Rules::new(wiring.policy.clone(), lanes)?,
             jobs: Jobs::new(jobs),
             header,
             totals: Totals::default(),
@@ -85,13 +88,15 @@ impl StreamState {
             unwritten: Unwritten::default(),
             couriers: Couriers::default(),
             lines: Lines::new(shared.window),
-            checks: Checks::new(&shared),
+            checks: Checks::new(&shared, &wiring),
             doubts: Window::new(List::State(State::Prepared).whole(), shared.window),
             rereads: Window::new(List::Rereads.whole(), shared.window),
+            wiring,
             shared,
         };
         state.shared.directory.write().clear();
         state.meet_new_lanes();
+        state.report_backlog();
         Ok(state)
     }
 

@@ -52,6 +52,7 @@ async fn break_something(world: &Arc<World>) {
             world.count("clean stops");
             world.stop_node().await;
         }
+        10 | 11 => world.reconfigure_node().await,
         _ => change_weather(world).await,
     }
 }

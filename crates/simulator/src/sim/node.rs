@@ -15,6 +15,8 @@ pub const ROUTES: [&str; 3] = ["all", "paid", "acked"];
 pub struct Node {
     engine: Arc<Engine>,
     store: Arc<LogStore>,
+    /// The same store, as the engine has it.
+    shared: Arc<dyn Store>,
 }
 
 /// Sizes at which a few dozen transactions fill segments, merge indexes and free space.
@@ -70,7 +72,7 @@ impl World {
         let shared = bugs::plant_in_store(self, store.clone());
         let specs = (0..self.sites.len()).map(|site| self.stream_spec(site, shared.clone())).collect();
         if let Ok(engine) = Engine::start(specs, self.options()).await {
-            *self.node.lock() = Some(Node { engine: Arc::new(engine), store });
+            *self.node.lock() = Some(Node { engine: Arc::new(engine), store, shared });
         }
     }
 
@@ -105,6 +107,8 @@ impl World {
             destinations: ROUTES.map(destination).into(),
             checker: Some(Arc::new(FakeChecker { world: self.clone(), site })),
             data_source: "main".into(),
+            quota: Default::default(),
+            fingerprint: self.pick(0..u64::MAX),
             fences: Default::default(),
             chores: Vec::new(),
             store,
@@ -118,7 +122,25 @@ impl World {
             Setup::Embedded => self.node.lock().as_ref()?.engine.clone(),
             Setup::Cluster => places[self.pick(0..places.len() as u64) as usize].engine()?,
         };
-        engine.stream(&name.app, &name.stream).ok().cloned()
+        engine.catalog().stream(&name.app, &name.stream).ok().cloned()
+    }
+
+    pub async fn reconfigure_node(self: &Arc<World>) {
+        let Some((engine, store)) = self.node.lock().as_ref().map(|node| (node.engine.clone(), node.shared.clone()))
+        else {
+            return;
+        };
+        self.reconfigure(&engine, |site| self.stream_spec(site, store.clone())).await;
+    }
+
+    /// Gives every stream new destinations and a new checker. Now and then one is first removed for a while.
+    pub async fn reconfigure(&self, engine: &Engine, spec: impl Fn(usize) -> StreamSpec) {
+        self.count("new configurations");
+        if self.chance(30) {
+            let _ = engine.configure((1..self.sites.len()).map(&spec).collect()).await;
+            self.pause(0..200).await;
+        }
+        let _ = engine.configure((0..self.sites.len()).map(spec).collect()).await;
     }
 
     pub fn kill_node(&self) {

@@ -49,9 +49,11 @@ impl Server {
     ) -> Result<Server, LogError> {
         let store = LogStore::open_on(Arc::new(disk.clone()), small_tuning(), fastrand::u64(..))?;
         let name = StreamName { app: "default".into(), stream: "default".into() };
-        let (checker, fences, chores) = Default::default();
+        let (quota, fingerprint, checker, fences, chores) = Default::default();
         let spec = StreamSpec {
             name,
+            quota,
+            fingerprint,
             policy,
             destinations,
             checker,
@@ -61,7 +63,7 @@ impl Server {
             store: store.clone(),
         };
         let engine = Engine::start(vec![spec], Options { clock: Arc::new(clock), ..Options::default() }).await.unwrap();
-        Ok(Server { stream: engine.stream("default", "default").unwrap().clone(), store, engine })
+        Ok(Server { stream: engine.catalog().stream("default", "default").unwrap().clone(), store, engine })
     }
 
     async fn stop(self) {

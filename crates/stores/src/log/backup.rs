@@ -4,7 +4,7 @@ use super::error::{LogError, Result};
 use super::files::{Files, segment_name};
 use super::head::Head;
 use super::survey::Survey;
-use super::{Disk, Folder, Log, Tuning};
+use super::{Disk, Folder, Log, Tuning, archive};
 use std::path::Path;
 use std::sync::Arc;
 use tmc_lifecycle::Time;
@@ -68,7 +68,7 @@ fn copy(source: &Arc<dyn Disk>, target: &Arc<dyn Disk>, head: Head, whole_until:
         to.forget_cached();
         *whole_until = (number + 1).min(head.last);
     }
-    Ok(())
+    archive::read(&source, 0)?.map_or(Ok(()), |(version, value)| archive::write(&target, version, &value))
 }
 
 /// The head comes last, so that a copy that was cut short cannot be opened.

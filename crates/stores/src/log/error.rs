@@ -51,4 +51,9 @@ impl Damage {
     pub fn is_in_index(&self) -> bool {
         self.file.ends_with(".idx")
     }
+
+    /// The live changes to the configuration are lost, and no transaction is.
+    pub fn is_in_configuration(&self) -> bool {
+        self.file.ends_with(super::files::CONFIGURATION)
+    }
 }

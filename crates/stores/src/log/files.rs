@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub const VERSION: u32 = 1;
 pub const HEAD: &str = "head";
+pub const CONFIGURATION: &str = "configuration";
 pub const RESERVE: &str = "reserve";
 const UNFINISHED: &str = ".tmp";
 
@@ -75,6 +76,7 @@ pub enum FileKind {
     Segment,
     Run,
     Reserve,
+    Configuration,
 }
 
 impl FileKind {
@@ -84,6 +86,7 @@ impl FileKind {
             FileKind::Segment => b"TMC LOG ",
             FileKind::Run => b"TMC IDX ",
             FileKind::Reserve => b"TMC RSRV",
+            FileKind::Configuration => b"TMC CONF",
         }
     }
 }

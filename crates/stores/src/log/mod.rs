@@ -3,6 +3,7 @@
 //! Every stream appends to one log, so they share syncs. The log is the only truth; an index is derived from it and
 //! can be thrown away.
 
+mod archive;
 mod backup;
 mod disk;
 mod entry;
@@ -74,6 +75,7 @@ impl Default for Tuning {
 
 /// An open log. Locks are taken in the order of the fields.
 struct Log {
+    archiving: Mutex<()>,
     /// Held by merging and reclaiming.
     tidying: Mutex<()>,
     writer: Mutex<Writer>,

@@ -81,6 +81,7 @@ impl Log {
         let total = files.disk.space().map_or(u64::MAX, |space| space.total);
         writer.segment_bytes = u64::from(tuning.segment_bytes).min((total / 32).max(4096)) as u32;
         let log = Log {
+            archiving: Default::default(),
             tidying: Default::default(),
             writer: writer.into(),
             sealing: Default::default(),

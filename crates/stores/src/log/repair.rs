@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, Spot, Subject};
 use super::error::{Damage, LogError, Result};
-use super::files::{HEAD, segment_name, unfinished};
+use super::files::{CONFIGURATION, HEAD, segment_name, unfinished};
 use super::head::Head;
 use super::index::{Place, PlaceKey};
 use super::segments::Segments;
@@ -73,6 +73,9 @@ pub fn repair(disk: Arc<dyn Disk>, tuning: Tuning) -> Result<Report> {
             files.rename(&name, &format!("{name}.damaged"))?;
         }
     }
+    if report.damage.iter().any(Damage::is_in_configuration) {
+        files.rename(CONFIGURATION, &format!("{CONFIGURATION}.damaged"))?;
+    }
     for span in files.list()?.runs {
         let name = super::files::run_name(&span);
         if report.damage.iter().any(|damage| damage.file == disk.describe(&name)) {
@@ -87,7 +90,7 @@ fn assess(survey: &Survey) -> Result<(Report, Option<Remains>)> {
     let (segments, bytes, damage, torn_tail) =
         (survey.segments.len(), survey.bytes(), survey.damage.clone(), survey.torn_tail.clone());
     let report = Report { segments, bytes, damage, torn_tail, ..Report::default() };
-    if report.damage.iter().all(Damage::is_in_index) {
+    if report.damage.iter().all(|damage| damage.is_in_index() || damage.is_in_configuration()) {
         return Ok((report, None));
     }
     let remains = Remains::gather(survey)?;

@@ -23,7 +23,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 /// Dropping it without [`LogStore::close`] is like a crash.
 pub struct LogStore {
-    log: Arc<Log>,
+    pub(super) log: Arc<Log>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -84,7 +84,7 @@ impl From<LogError> for StoreError {
 
 impl Log {
     /// Runs a job that may block, off the runtime's threads.
-    async fn run<T: Send + 'static>(
+    pub(super) async fn run<T: Send + 'static>(
         self: &Arc<Log>,
         job: impl FnOnce(&Log) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {

@@ -1,12 +1,12 @@
 //! Reading every byte of a store that is not running, without changing any.
 
-use super::Disk;
 use super::error::{Damage, LogError, Result};
 use super::files::{FileKind, Files, HEADER_BYTES, segment_name};
 use super::head::Head;
 use super::index::Run;
 use super::segments::open_segment;
 use super::walk::{Step, Tail, Walk};
+use super::{Disk, archive};
 use std::sync::Arc;
 
 pub struct Survey {
@@ -65,6 +65,7 @@ impl Survey {
         for span in listing.runs.into_iter().filter(|span| *span.end() >= head.first) {
             tolerate(Run::open(&survey.files, span).and_then(|run| run.verify()), &mut survey.damage)?;
         }
+        tolerate(archive::read(&survey.files, 0), &mut survey.damage)?;
         Ok(survey)
     }
 

@@ -3,6 +3,7 @@
 //! A write appends its whole batch to the stream's journal. A checkpoint later writes the latest version of each
 //! transaction to the table that reads use, and until then an overlay in memory stands in for it.
 
+mod archive;
 mod changes;
 mod checkpoint;
 mod epochs;
@@ -91,6 +92,20 @@ impl SqlStore {
         schema::script(self.dialect(), streams)
     }
 
+    /// Connects, checks the server's settings, and makes nothing.
+    pub async fn probe(&self) -> Result<(), StoreError> {
+        Ok(setup::check_server(&self.foreground, self.options).await?)
+    }
+
+    /// What tells this database from every other, and is the same through every address of it.
+    pub async fn identity(&self) -> Result<Bytes, StoreError> {
+        let secret = async {
+            let rows = self.ready_database().await?.query("SELECT secret FROM tmc_cluster WHERE stream = 0").await?;
+            Ok::<_, Fault>(rows.first().ok_or_else(|| Fault::failed("`tmc_cluster` is empty"))?.bytes(0)?)
+        };
+        Ok(secret.await?)
+    }
+
     fn dialect(&self) -> Dialect {
         self.foreground.dialect()
     }
@@ -120,11 +135,21 @@ impl SqlStore {
         parts::read_rows(database, tables, overlay.rows()).await
     }
 
-    async fn take(&self, name: &StreamName) -> Outcome<Acquired> {
+    async fn ready_tables(&self, name: &StreamName) -> Outcome<Tables> {
         let (database, tables) = (self.ready_database().await?, Tables::of(self.dialect(), name));
         if epochs::checkpointed(database, &tables).await?.is_none() {
             setup::prepare_stream(database, self.options, &tables).await?;
         }
+        Ok(tables)
+    }
+
+    /// Does what a stream's first owner would otherwise have to.
+    pub async fn make_tables(&self, name: &StreamName) -> Result<(), StoreError> {
+        Ok(self.ready_tables(name).await.map(drop)?)
+    }
+
+    async fn take(&self, name: &StreamName) -> Outcome<Acquired> {
+        let (database, tables) = (self.ready_database().await?, self.ready_tables(name).await?);
         let epoch = epochs::raise(database, &tables).await?;
         let overlay = journal::replay(database, &tables).await?;
         let rows = parts::read_rows(database, &tables, overlay.rows()).await?;

@@ -27,6 +27,7 @@ fn to_format_1(dialect: Dialect) -> Vec<String> {
         table(dialect, "tmc_epochs", "task INT!, epoch INT!, checkpointed INT!", "stream, task"),
         table(dialect, "tmc_nodes", "node INT!, beat_at INT!, digest INT!, address KEY, notice BLOB", "stream, node"),
         table(dialect, "tmc_owners", "stream_key INT!, node INT!", "stream, stream_key"),
+        table(dialect, "tmc_configuration", "version INT!, content BLOB", "stream"),
         table(dialect, "tmc_cluster", "version INT!, secret KEY", "stream"),
         dialect.pick(
             format!("INSERT {version} ON CONFLICT DO NOTHING"),

@@ -1,57 +1,26 @@
 //! Who is calling, and what they may reach.
 
-use super::Api;
+use super::{Api, Holder, KeyHash, Role};
+use crate::dubbo::Targets;
+use crate::live::Snapshot;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri};
-use sha2::{Digest, Sha256};
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use tmc_engine::Stream;
+use std::time::Duration;
+use tmc_engine::{Clock, Stream, SystemClock};
 use tmc_lifecycle::{Actor, Code, Error};
 use tmc_proto::APP_METADATA;
 
-#[derive(Clone, Debug)]
-pub enum Holder {
-    App(Arc<str>),
-    Operator(Arc<str>),
-}
-
-/// Keys are kept and compared as hashes, so the time that a look-up takes says nothing about them.
-#[derive(Default)]
-pub struct Keys(HashMap<[u8; 32], Holder>);
-
-impl Keys {
-    /// Returns who had the key before.
-    pub fn insert(&mut self, key: &str, holder: Holder) -> Option<Holder> {
-        self.0.insert(Sha256::digest(key).into(), holder)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn holder(&self, headers: &HeaderMap) -> Result<&Holder, Error> {
-        let refusal = |detail| Error::new(Code::Unauthenticated, detail);
-        let words = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer = words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, key) = bearer.ok_or_else(|| {
-            refusal("this call needs a key: the header `Authorization: Bearer KEY`, or `--key` for `tmc`")
-        })?;
-        self.holder_of(key)
-    }
-
-    fn holder_of(&self, key: &str) -> Result<&Holder, Error> {
-        let unknown = || Error::new(Code::Unauthenticated, "the key is not known");
-        self.0.get(&<[u8; 32]>::from(Sha256::digest(key.trim()))).ok_or_else(unknown)
-    }
-}
-
-/// A request's sender, once admitted.
+/// A request's sender, once admitted. It sees the configuration as it was then.
+///
+/// A viewer gets a stream only from the methods that say `to_read`, so a new call is closed to viewers by default.
 #[derive(Clone)]
 pub struct Caller {
     pub api: Arc<Api>,
+    pub(super) snapshot: Arc<Snapshot>,
+    key: Option<KeyHash>,
     /// `None` when no keys are configured.
     holder: Option<Holder>,
     /// The application that the key or the header names.
@@ -61,52 +30,86 @@ pub struct Caller {
 
 impl Caller {
     pub fn admit(api: &Arc<Api>, uri: &Uri, headers: &HeaderMap) -> Result<Caller, Error> {
-        let holder = if api.keys.is_empty() {
+        let snapshot = api.live.snapshot();
+        if !snapshot.needs_keys {
             keep_browsers_out(uri, headers)?;
-            None
-        } else {
-            Some(api.keys.holder(headers)?.clone())
-        };
+        }
+        let words = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let key = words.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key);
         let named = headers.get(APP_METADATA).map(|name| String::from_utf8_lossy(name.as_bytes()));
-        Caller::picking(api, holder, named.as_deref())
+        let how = "the header `Authorization: Bearer KEY`, or `--key` for `tmc`";
+        Caller::holding(api, snapshot, key.ok_or(how))?.picking(named.as_deref())
     }
 
     /// For Dubbo, whose calls carry the key as an attachment and name the application themselves.
     pub fn admit_by_attachment(api: &Arc<Api>, key: Option<&str>, app: Option<&str>) -> Result<Caller, Error> {
-        let missing = || Error::new(Code::Unauthenticated, "this call needs a key, as the attachment `token`");
-        let holder = if api.has_keys() { Some(api.keys.holder_of(key.ok_or_else(missing)?)?.clone()) } else { None };
-        Caller::picking(api, holder, app.filter(|app| !app.is_empty()))
+        let caller = Caller::holding(api, api.live.snapshot(), key.ok_or("the attachment `token`"))?;
+        caller.picking(app.filter(|app| !app.is_empty()))
     }
 
     /// For RocketMQ's clients, whose accounts belong to an application.
     pub fn admit_as(api: &Arc<Api>, app: &Arc<str>) -> Result<Caller, Error> {
-        Caller::picking(api, Some(Holder::App(app.clone())), None)
+        let (snapshot, holder) = (api.live.snapshot(), Some(Holder::App(app.clone())));
+        Caller { api: api.clone(), snapshot, key: None, holder, picked: None, trace: None }.picking(None)
     }
 
-    fn picking(api: &Arc<Api>, holder: Option<Holder>, named: Option<&str>) -> Result<Caller, Error> {
-        let picked = match (&holder, named) {
+    /// In place of a key there is how to send one.
+    fn holding(api: &Arc<Api>, snapshot: Arc<Snapshot>, key: Result<&str, &str>) -> Result<Caller, Error> {
+        let missing = |how| Error::new(Code::Unauthenticated, format!("this call needs a key: {how}"));
+        let key = snapshot.needs_keys.then(|| key.map(|key| KeyHash::of(key.trim())).map_err(missing)).transpose()?;
+        let holder = key.map(|key| snapshot.keys.working(&key).map(|key| key.holder.clone())).transpose()?;
+        Ok(Caller { api: api.clone(), snapshot, key, holder, picked: None, trace: None })
+    }
+
+    fn picking(self, named: Option<&str>) -> Result<Caller, Error> {
+        let picked = match (&self.holder, named) {
             (Some(Holder::App(own)), Some(name)) if name != &**own => {
                 return Err(Error::new(Code::Forbidden, format!("this key reaches only the application {own:?}")));
             }
             (Some(Holder::App(own)), _) => Some(own.clone()),
             (_, Some(name)) => {
                 let unknown = || Error::new(Code::UnknownApp, format!("there is no application {name:?}"));
-                Some(api.apps.get(name).ok_or_else(unknown)?.clone())
+                Some(self.snapshot.facts.apps.get_key_value(name).ok_or_else(unknown)?.0.clone())
             }
             (_, None) => None,
         };
-        Ok(Caller { api: api.clone(), holder, picked, trace: None })
+        Ok(Caller { picked, ..self })
+    }
+
+    /// Resolves with why a call that stays open must end: its key no longer stands for what it did.
+    pub fn dismissed(&self) -> impl Future<Output = Error> + Send + use<> {
+        let (mut snapshots, key, holder) = (self.api.live.watch(), self.key, self.holder.clone());
+        async move {
+            loop {
+                let snapshot = snapshots.borrow_and_update().clone();
+                let ends_at = match key.map(|key| snapshot.keys.working(&key)) {
+                    None if !snapshot.needs_keys => None,
+                    Some(Ok(key)) if Some(&key.holder) == holder.as_ref() => key.ends_at,
+                    Some(Err(refusal)) => return refusal,
+                    _ => return Error::new(Code::Unavailable, "the keys have changed, so connect again"),
+                };
+                drop(snapshot);
+                let left = ends_at.map_or(Duration::MAX, |end| end.since(SystemClock.now()));
+                if let Ok(Err(_)) = tokio::time::timeout(left, snapshots.changed()).await {
+                    return Error::new(Code::Unavailable, "the server is stopping");
+                }
+            }
+        }
     }
 
     pub fn app(&self) -> Result<&str, Error> {
-        self.picked.as_deref().or(self.api.usual_app.as_deref()).ok_or_else(|| {
+        self.picked.as_deref().or(self.snapshot.usual_app.as_deref()).ok_or_else(|| {
             Error::new(Code::UnknownApp, format!("there are several applications, so pick one with `{APP_METADATA}`"))
         })
     }
 
     /// An empty name stands for the only stream, or else for `default`.
     pub fn stream(&self, name: &str) -> Result<&Stream, Error> {
-        let (engine, app) = (&self.api.engine, self.app()?);
+        self.may_act().and_then(|()| self.stream_to_read(name))
+    }
+
+    pub fn stream_to_read(&self, name: &str) -> Result<&Stream, Error> {
+        let (engine, app) = (&self.snapshot.catalog, self.app()?);
         if !name.is_empty() {
             return engine.stream(app, name);
         }
@@ -121,16 +124,52 @@ impl Caller {
     }
 
     /// An empty name stands for all of the application's streams.
-    pub fn streams(&self, name: &str) -> Result<Vec<&Stream>, Error> {
-        if name.is_empty() { Ok(self.api.engine.streams(self.app()?).collect()) } else { Ok(vec![self.stream(name)?]) }
+    pub fn streams_to_read(&self, name: &str) -> Result<Vec<&Stream>, Error> {
+        match name {
+            "" => Ok(self.snapshot.catalog.streams(self.app()?).collect()),
+            name => Ok(vec![self.stream_to_read(name)?]),
+        }
     }
 
     pub fn stream_of_topic(&self, topic: &str) -> Result<&Stream, Error> {
-        self.api.engine.stream_of_topic(self.app()?, topic)
+        self.may_act().and_then(|()| self.snapshot.catalog.stream_of_topic(self.app()?, topic))
     }
 
     pub fn stream_of_queue(&self, topic: &str) -> Result<&Stream, Error> {
-        self.api.engine.stream_of_queue(self.app()?, topic)
+        self.may_act().and_then(|()| self.stream_of_queue_to_read(topic))
+    }
+
+    pub fn stream_of_queue_to_read(&self, topic: &str) -> Result<&Stream, Error> {
+        self.snapshot.catalog.stream_of_queue(self.app()?, topic)
+    }
+
+    pub fn targets_of(&self, stream: &Stream) -> Option<&Targets> {
+        self.snapshot.facts.targets.get(stream.name())
+    }
+
+    /// `None` for an application. With no keys, every caller is an admin.
+    pub fn role(&self) -> Option<Role> {
+        match self.holder {
+            Some(Holder::App(_)) => None,
+            Some(Holder::Operator(_, role)) => Some(role),
+            None => Some(Role::Admin),
+        }
+    }
+
+    pub(super) fn may_act(&self) -> Result<(), Error> {
+        match self.role() {
+            Some(Role::Viewer) => Err(Error::new(Code::Forbidden, "a viewer's key can only read")),
+            _ => Ok(()),
+        }
+    }
+
+    /// For what concerns all applications.
+    pub(super) fn may_oversee(&self) -> Result<(), Error> {
+        self.role().map(drop).ok_or_else(|| Error::new(Code::Forbidden, "this call needs an operator's key"))
+    }
+
+    pub(super) fn may_administer(&self) -> Result<(), Error> {
+        self.may_oversee().and_then(|()| self.may_act())
     }
 
     pub(super) fn has_picked_no_app(&self) -> bool {
@@ -145,9 +184,9 @@ impl Caller {
     pub fn actor(&self, by: Option<String>, reason: Option<String>) -> Result<Actor, Error> {
         by.as_deref().map_or(Ok(()), |by| tmc_lifecycle::limits::name("by", by))?;
         let name = match (by, &self.holder) {
-            (Some(by), Some(Holder::Operator(own))) if by != **own => format!("{by} (with the key of {own})"),
+            (Some(by), Some(Holder::Operator(own, _))) if by != **own => format!("{by} (with the key of {own})"),
             (Some(by), _) => by,
-            (None, Some(Holder::Operator(own))) => own.to_string(),
+            (None, Some(Holder::Operator(own, _))) => own.to_string(),
             (None, Some(Holder::App(app))) => format!("the application {app}"),
             (None, None) => "anonymous".into(),
         };
@@ -156,7 +195,7 @@ impl Caller {
 
     /// The operator behind a commit or rollback. `None` makes it the producer's.
     pub fn decider(&self, by: Option<String>, reason: Option<String>) -> Result<Option<Box<Actor>>, Error> {
-        if by.is_some() || matches!(self.holder, Some(Holder::Operator(_))) {
+        if by.is_some() || matches!(self.holder, Some(Holder::Operator(..))) {
             return Ok(Some(Box::new(self.actor(by, reason)?)));
         }
         match reason {

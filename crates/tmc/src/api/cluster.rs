@@ -4,18 +4,16 @@ use super::Caller;
 use crate::config::EMBEDDED;
 use crate::text;
 use tmc_engine::{NodeState, NodeView, SourceView, StreamName};
-use tmc_lifecycle::{Code, Error};
+use tmc_lifecycle::Error;
 use tmc_proto as pb;
 
 impl Caller {
     pub async fn cluster(&self, _: pb::ClusterRequest) -> Result<pb::Cluster, Error> {
-        if self.is_confined_to_app() {
-            return Err(Error::new(Code::Forbidden, "only an operator's key may see the cluster"));
-        }
+        self.may_oversee()?;
         let (api, shared) = (&self.api, self.api.engine.sources());
         let mut data_sources = Vec::from_iter(shared.into_iter().map(data_source));
         if api.stores.embedded.is_some() {
-            let own = api.engine.all_streams().filter(|stream| stream.data_source() == EMBEDDED);
+            let own = self.snapshot.catalog.all_streams().filter(|stream| stream.data_source() == EMBEDDED);
             let streams = own.map(|stream| placement(stream.name().clone(), Some(api.address.clone()))).collect();
             data_sources.push(pb::DataSource { name: EMBEDDED.into(), streams, ..Default::default() });
         }

@@ -16,6 +16,7 @@ impl Caller {
 
     pub async fn delete(&self, request: pb::DeleteRequest) -> Result<pb::Transaction, Error> {
         let pb::DeleteRequest { stream, id, by, reason, force } = request;
+        self.may_act()?;
         let as_it_was = self.get(pb::GetRequest { stream: stream.clone(), id: id.clone() }).await?;
         let request = pb::ActionRequest { stream, id, by, reason, message: None, route: None };
         self.operate(Action::Delete { force: force.unwrap_or_default() }, request).await?;
@@ -42,7 +43,7 @@ impl Caller {
     }
 
     pub async fn job(&self, request: pb::JobRequest) -> Result<pb::Job, Error> {
-        let stream = self.stream(&request.stream)?;
+        let stream = self.stream_to_read(&request.stream)?;
         Ok(status::job(stream, stream.job(request.id).await?))
     }
 

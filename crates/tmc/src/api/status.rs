@@ -30,8 +30,8 @@ impl Caller {
     /// An empty name stands for all. An operator who picks no application sees every application's.
     pub(super) fn streams_in_sight(&self, name: &str) -> Result<Vec<&Stream>, Error> {
         match name {
-            "" if self.has_picked_no_app() => Ok(self.api.engine.all_streams().collect()),
-            name => self.streams(name),
+            "" if self.has_picked_no_app() => Ok(self.snapshot.catalog.all_streams().collect()),
+            name => self.streams_to_read(name),
         }
     }
 
@@ -44,15 +44,20 @@ impl Caller {
     }
 
     pub async fn list_routes(&self, request: pb::StreamsRequest) -> Result<pb::RouteList, Error> {
-        Ok(pb::RouteList { routes: look_at(self.streams(&request.stream)?).await?.flat_map(|it| it.routes).collect() })
+        Ok(pb::RouteList {
+            routes: look_at(self.streams_to_read(&request.stream)?).await?.flat_map(|it| it.routes).collect(),
+        })
     }
 
     pub async fn list_jobs(&self, request: pb::StreamsRequest) -> Result<pb::JobList, Error> {
-        Ok(pb::JobList { jobs: look_at(self.streams(&request.stream)?).await?.flat_map(|it| it.jobs).collect() })
+        Ok(pb::JobList {
+            jobs: look_at(self.streams_to_read(&request.stream)?).await?.flat_map(|it| it.jobs).collect(),
+        })
     }
 
     pub async fn list_groups(&self, pb::GroupsRequest { topic }: pb::GroupsRequest) -> Result<pb::GroupList, Error> {
-        let streams = if topic.is_empty() { self.streams("")? } else { vec![self.stream_of_queue(&topic)?] };
+        let streams =
+            if topic.is_empty() { self.streams_to_read("")? } else { vec![self.stream_of_queue_to_read(&topic)?] };
         let groups = look_at(streams).await?.flat_map(|it| it.groups);
         Ok(pb::GroupList { groups: groups.filter(|group| topic.is_empty() || group.topic == topic).collect() })
     }
@@ -109,7 +114,8 @@ fn check_health(
 fn route(of: &Stream, route: RouteOverview) -> pb::Route {
     let RouteOverview { name, configured, paused, outage, pending, dead, in_flight, .. } = route;
     let (traffic, oldest_undelivered_at) = (traffic(route.traffic), route.oldest_undelivered_at.map(text::of_time));
-    let topic = match of.policy().routes.iter().find(|rule| rule.name == name) {
+    let policy = of.policy();
+    let topic = match policy.routes.iter().find(|rule| rule.name == name) {
         Some(rule) => Some(rule.topic.as_str()),
         None => name.strip_suffix(&RouteRule::to_queue("").name).filter(|_| configured),
     };

@@ -51,12 +51,12 @@ impl Caller {
     }
 
     pub async fn get(&self, request: pb::GetRequest) -> Result<pb::Transaction, Error> {
-        let stream = self.stream(&request.stream)?;
+        let stream = self.stream_to_read(&request.stream)?;
         views::whole(stream, &stream.get(&request.id).await?).await
     }
 
     pub async fn list(&self, request: pb::ListRequest) -> Result<pb::ListReply, Error> {
-        let (stream, usual) = (self.stream(&request.stream)?, Query::default());
+        let (stream, usual) = (self.stream_to_read(&request.stream)?, Query::default());
         let query = Query {
             state: request.state.map(|state| state.parse()).transpose()?,
             business_key: request.business_key,
@@ -75,18 +75,19 @@ impl Caller {
     }
 
     pub async fn get_message(&self, request: pb::GetMessageRequest) -> Result<pb::Transaction, Error> {
-        let (stream, found) = self.api.engine.find_message(self.app()?, request.id.parse()?).await?;
+        let (stream, found) = self.snapshot.catalog.find_message(self.app()?, request.id.parse()?).await?;
         views::whole(stream, &found).await
     }
 
     pub async fn ack_message(&self, request: pb::MessageAck) -> Result<pb::TransactionSummary, Error> {
+        self.may_act()?;
         let message = request.id.parse()?;
-        let (stream, _) = self.api.engine.find_message(self.app()?, message).await?;
+        let (stream, _) = self.snapshot.catalog.find_message(self.app()?, message).await?;
         stream.call(Call::Acknowledge { message, route: request.route }).await.map(views::summary)
     }
 
     pub async fn send_direct(&self, message: pb::Message) -> Result<pb::DirectReply, Error> {
-        let stream = self.api.engine.stream_of_topic(self.app()?, &message.topic)?;
+        let stream = self.stream_of_topic(&message.topic)?;
         let content = Content { id: "direct".into(), messages: vec![message_of(message)?], ..Content::default() };
         let mut alone = Prepare { content, ..Prepare::default() };
         self.trace.iter().for_each(|trace| stream.join_trace(&mut alone, trace));

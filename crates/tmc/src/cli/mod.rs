@@ -1,8 +1,12 @@
 //! The operators' commands: a noun, then a verb. They call a running server over gRPC.
 
+mod apps;
 mod cluster;
+mod config;
 mod jobs;
+mod keys;
 pub(crate) mod local_server;
+pub(crate) mod offline;
 pub(crate) mod output;
 pub(crate) mod remote;
 mod routes;
@@ -38,6 +42,12 @@ pub enum Command {
     Status(RemoteArgs),
     /// See the nodes of a cluster
     Cluster(Noun<cluster::Verb>),
+    /// Check, apply, export and roll back the configuration
+    Config(Noun<config::Verb>),
+    /// Make, list, rotate and revoke keys
+    Key(Noun<keys::Verb>),
+    /// List applications, and import them from the CMDB
+    App(Noun<apps::Verb>),
     /// Print a script that completes commands in a shell
     Completions {
         #[arg(ignore_case = true)]
@@ -64,7 +74,9 @@ pub struct Plain<Own: Args> {
 impl Command {
     /// `program` describes the whole command line, for completions.
     pub async fn run(self, program: fn() -> clap::Command) -> anyhow::Result<()> {
-        output::finish(self.dispatch(program).await)
+        // A configuration's errors come one to a line, with its names quoted.
+        let escape = if matches!(self, Command::Config(_)) { output::escaped_lines } else { output::escaped };
+        output::finish_with(escape, self.dispatch(program).await)
     }
 
     async fn dispatch(self, program: fn() -> clap::Command) -> anyhow::Result<()> {
@@ -78,6 +90,9 @@ impl Command {
             Command::Tail(Plain { own, remote }) => own.run(&mut Remote::connect(remote).await?).await,
             Command::Status(remote) => status::run(&mut Remote::connect(remote).await?).await,
             Command::Cluster(Noun { verb, remote }) => verb.run(&mut Remote::connect(remote).await?).await,
+            Command::Config(Noun { verb, remote }) => verb.run(remote).await,
+            Command::Key(Noun { verb, remote }) => verb.run(remote).await,
+            Command::App(Noun { verb, remote }) => verb.run(&mut Remote::connect(remote).await?).await,
             Command::Completions { shell } => {
                 // The generator panics if it cannot write, so it does not get the pipe.
                 let mut script = Vec::new();
@@ -106,6 +121,10 @@ impl ActorArgs {
     /// Never absent, since a decision without `by` counts as the producer's.
     fn by(&self) -> Option<String> {
         self.by.clone().or_else(|| whoami::username().ok()).or_else(|| Some("unknown".into()))
+    }
+
+    fn actor(&self) -> tmc_lifecycle::Actor {
+        tmc_lifecycle::Actor { name: self.by().unwrap_or_default(), reason: self.reason.clone() }
     }
 
     fn confirm(&self, question: &str) -> anyhow::Result<()> {

@@ -17,8 +17,12 @@ impl Display for PipeClosed {
 
 /// A command's last word: a reader that has left is no failure, and an error may quote users' text.
 pub fn finish(result: anyhow::Result<()>) -> anyhow::Result<()> {
+    finish_with(escaped, result)
+}
+
+pub fn finish_with(escape: fn(&str) -> String, result: anyhow::Result<()>) -> anyhow::Result<()> {
     match result {
-        Err(error) if !error.is::<PipeClosed>() => Err(anyhow!(escaped(&format!("{error:#}")))),
+        Err(error) if !error.is::<PipeClosed>() => Err(anyhow!(escape(&format!("{error:#}")))),
         _ => Ok(()),
     }
 }
@@ -60,6 +64,11 @@ fn replace_unsafe(text: &str, with: impl Fn(char) -> String) -> String {
 
 pub fn escaped(text: &str) -> String {
     replace_unsafe(text, |letter| letter.escape_default().to_string())
+}
+
+/// For text whose line breaks are TMC's own.
+pub fn escaped_lines(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(escaped)).join("\n")
 }
 
 /// Columns with no borders. With no `header`, the rows stand alone.

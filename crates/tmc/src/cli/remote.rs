@@ -8,6 +8,7 @@ use std::time::Duration;
 use tmc_client::{Channel, Client, Error};
 use tmc_proto as pb;
 use tmc_proto::operations_client::OperationsClient;
+use tmc_proto::platform_client::PlatformClient;
 use tmc_proto::transactions_client::TransactionsClient;
 use tmc_sql::tls::{File, Files};
 
@@ -21,13 +22,24 @@ pub struct RemoteArgs {
     #[arg(long, global = true, value_name = "ADDR", env = "TMC_SERVER", default_value = "127.0.0.1:7400")]
     server: String,
     #[command(flatten)]
-    access: AccessArgs,
+    pub access: AccessArgs,
     /// How long a call may take
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = super::duration)]
     timeout: Duration,
     /// Print JSON, as the HTTP interface does
     #[arg(long, global = true)]
     json: bool,
+}
+
+impl RemoteArgs {
+    /// For a command that has not called a server.
+    pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+        show(self.json, value, for_people)
+    }
+}
+
+fn show<T: Serialize>(json: bool, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+    if json { output::print_json(value) } else { output::print(for_people(value)) }
 }
 
 #[derive(Args)]
@@ -88,6 +100,7 @@ impl AccessArgs {
 pub struct Remote {
     pub transactions: TransactionsClient<Channel>,
     pub operations: OperationsClient<Channel>,
+    pub platform: PlatformClient<Channel>,
     /// Empty leaves the choice to the server.
     pub stream: String,
     json: bool,
@@ -98,6 +111,7 @@ impl Remote {
         let channel = access.client(&server)?.timeout(timeout).channel().await?;
         Ok(Remote {
             transactions: TransactionsClient::new(channel.clone()).max_decoding_message_size(LARGEST_REPLY),
+            platform: PlatformClient::new(channel.clone()).max_decoding_message_size(LARGEST_REPLY),
             operations: OperationsClient::new(channel).max_decoding_message_size(LARGEST_REPLY),
             stream: access.stream.unwrap_or_default(),
             json,
@@ -131,7 +145,7 @@ impl Remote {
     }
 
     pub fn show<T: Serialize>(&self, value: &T, for_people: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
-        if self.json { output::print_json(value) } else { output::print(for_people(value)) }
+        show(self.json, value, for_people)
     }
 }
 

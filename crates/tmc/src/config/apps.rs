@@ -1,90 +1,104 @@
-//! `[apps.NAME]` with its streams, and `[operators.NAME]`.
+//! `[apps.NAME]` with its streams.
 
-use super::data_sources::{self, DataSources};
+use super::copies::{self, Overrides};
+use super::data_sources::DataSources;
 use super::databases::Databases;
 use super::destinations::Destinations;
+use super::probes::Probes;
 use super::reader::{Table, Value};
 use super::routes::{self, Topics};
-use super::{EMBEDDED, Limits, StreamConfig, body_limit};
+use super::{Limits, StreamConfig, access, body_limit};
 use crate::api::{Holder, Keys};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use tmc_engine::StreamName;
-use tmc_lifecycle::Policy;
+use tmc_lifecycle::{Policy, Quota};
 
 const DEFAULT: &str = "default";
 
+#[derive(Clone, Default)]
+pub struct App {
+    pub quota: Quota,
+    pub owners: Vec<String>,
+}
+
+/// What the streams of all applications draw on.
+type Shared<'a> = (&'a Limits, &'a Destinations, &'a DataSources);
+
 pub fn read(
     root: &Table,
-    limits: &Limits,
-    destinations: &Destinations,
-    sources: &DataSources,
-) -> (Vec<StreamConfig>, Keys) {
-    let (mut streams, mut keys) = (Vec::new(), Keys::default());
-    for (app, table) in named_tables(root, "apps") {
-        let (mut databases, first_stream) = (Databases::read(&table), streams.len());
-        add_keys(&mut keys, table.get("keys"), Holder::App(app.into()));
-        let (configured, mut topics) = (named_tables(&table, "streams"), Topics::default());
-        if configured.is_empty() {
-            let data_source = data_sources::choose(sources, None, &table.whole);
-            streams.push(StreamConfig { data_source, ..default_stream(app, limits) });
-        }
-        for (name, table) in configured {
-            let mut stream = stream(StreamName { app: app.into(), stream: name.into() }, &table, limits, &databases);
-            stream.data_source = data_sources::choose(sources, Some(&table), &table.whole);
-            routes::read(&table, &mut stream, destinations, &mut topics);
-            databases.add_outboxes(&table, &mut stream);
-            streams.push(stream);
-        }
-        streams[first_stream..].iter_mut().for_each(|stream| databases.add_fences(stream));
+    shared @ (limits, _, sources): Shared,
+    keys: &mut Keys,
+    probes: &mut Probes,
+) -> (BTreeMap<Arc<str>, App>, Vec<StreamConfig>) {
+    let (mut apps, mut streams) = (BTreeMap::new(), Vec::new());
+    for (name, table) in copies::resolved(root, "apps", copies::OF_APP) {
+        let own = |key| table.get(key).filter(|value| value.is_within(&table.whole));
+        access::add_keys(keys, own("keys"), Holder::App(name.into()));
+        let quota = table.read("quota", Value::table);
+        let limit = |key| quota.as_ref()?.read(key, Value::count);
+        let disabled = own("disabled").and_then(Value::flag).unwrap_or_default();
+        let quota = Quota { rate: limit("rate"), backlog: limit("backlog").map(u64::from), disabled };
+        apps.insert(name.into(), App { quota, owners: table.items("owners").iter().filter_map(Value::name).collect() });
+        streams.extend(streams_of(name, &table, shared, probes));
     }
     if streams.is_empty() {
-        let data_source = data_sources::choose(sources, None, root.get("data_sources").unwrap_or(&root.whole));
-        streams.push(StreamConfig { data_source, ..default_stream(DEFAULT, limits) });
+        let data_source = sources.choose(None, root.get("data_sources").unwrap_or(&root.whole));
+        apps.insert(DEFAULT.into(), App::default());
+        streams.push(default_stream(DEFAULT, data_source, limits));
     }
-    for (name, table) in named_tables(root, "operators") {
-        add_keys(&mut keys, table.require("keys"), Holder::Operator(name.into()));
-    }
-    (streams, keys)
+    (apps, streams)
 }
 
-fn named_tables<'a>(parent: &Table<'a>, key: &'static str) -> Vec<(&'a str, Table<'a>)> {
-    let entries = parent.entries(key).into_iter().filter(|(name, value)| value.is_name(name));
-    entries.filter_map(|(name, value)| Some((name, value.table()?))).collect()
-}
-
-fn add_keys(keys: &mut Keys, listed: Option<&Value>, holder: Holder) {
-    for item in listed.into_iter().flat_map(Value::items) {
-        let Some(key) = item.secret() else { continue };
-        let key = key.expose();
-        if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            item.report(
-                "a key goes in a header, so it must be one or more ASCII letters, digits and signs, with no space",
-            );
-            continue;
+fn streams_of(
+    app: &str,
+    table: &Table,
+    (limits, destinations, sources): Shared,
+    probes: &mut Probes,
+) -> Vec<StreamConfig> {
+    let (mut databases, of_app) = (Databases::read(app, table, probes), Overrides::of(table, false));
+    let (mut streams, mut topics) = (Vec::new(), Topics::default());
+    for (name, table) in copies::resolved(table, "streams", copies::OF_STREAM) {
+        let name = StreamName { app: app.into(), stream: name.into() };
+        let mut stream = stream(name, sources.choose(Some(&table), &table.whole), &table, limits, &databases);
+        let copies = Vec::from_iter(Overrides::of(&table, true).into_iter().chain(of_app.clone()));
+        routes::read(&table, &mut stream, destinations, &copies, &mut topics);
+        databases.add_outboxes(&table, &mut stream);
+        if let Some((checker, check)) = stream.checker.clone().zip(table.get("check")) {
+            let (name, path) = (stream.name.clone(), format!("apps.{app}.streams.{}.check", stream.name.stream));
+            probes.add(&path, check.fingerprint(), async move { checker.probe(&name).await });
         }
-        match keys.insert(key, holder.clone()) {
-            Some(Holder::App(other)) => item.report(format!("the application {other:?} already has this key")),
-            Some(Holder::Operator(other)) => item.report(format!("the operator {other:?} already has this key")),
-            None => {}
-        }
+        streams.push(stream);
     }
+    if table.get("streams").is_none_or(|streams| streams.parts().is_empty()) {
+        streams.push(default_stream(app, sources.choose(None, &table.whole), limits));
+    }
+    streams.iter_mut().for_each(|stream| databases.add_fences(stream));
+    streams
 }
 
 /// What an application has when none of its streams is configured.
-pub fn default_stream(app: &str, limits: &Limits) -> StreamConfig {
+fn default_stream(app: &str, data_source: String, limits: &Limits) -> StreamConfig {
     StreamConfig {
         name: StreamName { app: app.into(), stream: DEFAULT.into() },
-        data_source: EMBEDDED.into(),
+        data_source,
         policy: Policy { any_topic: true, max_body_bytes: limits.max_body_bytes, ..Policy::default() },
-        destinations: BTreeMap::new(),
         targets: Default::default(),
+        fingerprint: 0,
+        destinations: BTreeMap::new(),
         checker: None,
         fences: BTreeMap::new(),
         chores: Vec::new(),
     }
 }
 
-fn stream(name: StreamName, table: &Table, limits: &Limits, databases: &Databases) -> StreamConfig {
+fn stream(
+    name: StreamName,
+    data_source: String,
+    table: &Table,
+    limits: &Limits,
+    databases: &Databases,
+) -> StreamConfig {
     let (usual, check) = (Policy::default(), table.read("check", Value::table));
     let duration = |key| table.read(key, Value::positive_duration);
     let policy = Policy {
@@ -96,14 +110,7 @@ fn stream(name: StreamName, table: &Table, limits: &Limits, databases: &Database
         max_body_bytes: table.read("max_body_bytes", body_limit).unwrap_or(limits.max_body_bytes),
         ..usual
     };
-    StreamConfig {
-        name,
-        data_source: EMBEDDED.into(),
-        policy,
-        destinations: BTreeMap::new(),
-        targets: Default::default(),
-        checker: check.as_ref().and_then(|check| databases.checker(check)),
-        fences: BTreeMap::new(),
-        chores: Vec::new(),
-    }
+    let (checker, plain) =
+        (check.as_ref().and_then(|it| databases.checker(it)), default_stream("", data_source, limits));
+    StreamConfig { name, policy, checker, fingerprint: table.whole.fingerprint(), ..plain }
 }

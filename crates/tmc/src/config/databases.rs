@@ -1,13 +1,14 @@
 //! An application's `[….fences.NAME]` and `[….databases.NAME]`, and the queries and outboxes that use them.
 
 use super::StreamConfig;
+use super::probes::Probes;
 use super::reader::{Table, Value};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use tmc_connectors::{
     AppDatabase, FenceChecker, FenceCleaner, OutboxColumns, OutboxRelay, OutboxSettings, QueryChecker,
 };
-use tmc_engine::{Checker, Chore};
+use tmc_engine::{Checker, Chore, StreamName};
 use tmc_lifecycle::FenceRetention;
 
 #[derive(Default)]
@@ -15,23 +16,30 @@ pub struct Databases {
     /// `None` is a database whose problems were reported, so that its users add none of their own.
     by_name: BTreeMap<String, Option<AppDatabase>>,
     fences: BTreeMap<String, Arc<dyn Checker>>,
+    fingerprint: u64,
     cleaners: Vec<Arc<dyn Chore>>,
     /// Where each outbox was first given.
     outboxes: HashMap<String, String>,
 }
 
 impl Databases {
-    pub fn read(app: &Table) -> Databases {
-        let mut databases = Databases::default();
+    pub fn read(app_name: &str, app: &Table, probes: &mut Probes) -> Databases {
+        let [fences, others] = ["fences", "databases"].map(|key| app.get(key).map_or(0, Value::fingerprint));
+        let mut databases = Databases { fingerprint: fences.rotate_left(1) ^ others, ..Databases::default() };
         for (name, value) in app.entries("fences") {
             let Some(table) = value.table() else { continue };
             let (keep, allows_unsynced) = (retention(&table), table.read("allow_unsynced", Value::flag));
             let Some(database) = databases.add(name, &table) else { continue };
-            databases.fences.insert(name.into(), Arc::new(FenceChecker::new(&database, allows_unsynced == Some(true))));
+            let fence = Arc::new(FenceChecker::new(&database, allows_unsynced == Some(true)));
+            databases.fences.insert(name.into(), fence.clone());
+            let any_stream = StreamName { app: app_name.into(), stream: String::new() };
+            probes.add(&value.path, value.fingerprint(), async move { fence.probe(&any_stream).await });
             databases.cleaners.push(Arc::new(FenceCleaner::new(&database, keep)));
         }
         for (name, value) in app.entries("databases") {
-            value.table().and_then(|table| databases.add(name, &table));
+            if let Some(database) = value.table().and_then(|table| databases.add(name, &table)) {
+                probes.add(&value.path, value.fingerprint(), async move { database.probe().await });
+            }
         }
         databases
     }
@@ -53,6 +61,7 @@ impl Databases {
 
     /// Every stream of the application runs its fences.
     pub fn add_fences(&self, stream: &mut StreamConfig) {
+        stream.depend_on(self.fingerprint);
         stream.fences = self.fences.clone();
         stream.chores.extend(self.cleaners.iter().cloned());
     }

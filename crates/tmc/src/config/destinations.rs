@@ -1,5 +1,6 @@
 //! `[destinations.NAME]`, and a stream's `check` endpoint. The connectors judge the values.
 
+use super::probes::Probes;
 use super::reader::{Table, Value};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,8 +12,8 @@ use tmc_engine::Checker;
 
 pub const QUEUE: &str = "queue";
 
-/// By name. `None` is a destination whose problems were reported, so that its routes add none of their own.
-pub type Destinations = BTreeMap<String, Option<Connection>>;
+/// By name, each with the fingerprint of its settings. `None` is a destination whose problems were reported, so that its routes add none of their own.
+pub type Destinations = BTreeMap<String, Option<(Arc<Connection>, u64)>>;
 
 type Kind = fn(&Table) -> DestinationSettings;
 
@@ -24,13 +25,17 @@ const KINDS: [(&str, Kind); 5] = [
     ("webhook", |table| DestinationSettings::Webhook(webhook(table))),
 ];
 
-pub fn read(root: &Table) -> Destinations {
+pub fn read(root: &Table, probes: &mut Probes) -> Destinations {
     let mut destinations = Destinations::new();
     for (name, value) in root.entries("destinations") {
         if name == QUEUE {
             value.report("`queue` is the built-in queue, which always exists; give this destination another name");
         } else if value.is_name(name) {
-            destinations.insert(name.into(), connection(&value));
+            let read = connection(&value).map(|connection| (Arc::new(connection), value.fingerprint()));
+            if let Some((connection, fingerprint)) = read.clone() {
+                probes.add(&value.path, fingerprint, async move { connection.probe().await });
+            }
+            destinations.insert(name.into(), read);
         }
     }
     destinations

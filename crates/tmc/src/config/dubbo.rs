@@ -1,15 +1,14 @@
 //! `[dubbo]`, `[coordinator]`, and a stream's `check = { dubbo = … }`.
 
-use super::StreamConfig;
 use super::reader::{Table, Value};
-use crate::dubbo::{INTERFACE, Targets};
+use crate::dubbo::INTERFACE;
 use crate::server::host_and_port;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tmc_connectors::{DubboChecker, Providers};
 use tmc_dubbo::{Protocol, Service};
-use tmc_engine::{Checker, StreamName};
+use tmc_engine::Checker;
 use tmc_zookeeper::Address;
 
 pub(crate) struct DubboConfig {
@@ -19,10 +18,9 @@ pub(crate) struct DubboConfig {
     /// Those that are registered. Both are served.
     pub protocols: BTreeSet<Protocol>,
     pub service: Service,
-    pub targets: BTreeMap<StreamName, Targets>,
 }
 
-pub fn front_end(root: &Table, streams: &[StreamConfig]) -> Option<DubboConfig> {
+pub fn front_end(root: &Table) -> Option<DubboConfig> {
     let table = root.read("dubbo", Value::table)?;
     let listen = |value: &Value| {
         let address = value.text()?.trim().replacen("localhost", "127.0.0.1", 1).parse().ok();
@@ -39,7 +37,6 @@ pub fn front_end(root: &Table, streams: &[StreamConfig]) -> Option<DubboConfig> 
         registry: table.read("registry", |value| zookeeper(value, "dubbo")),
         protocols: table.read("protocols", protocols).unwrap_or([Protocol::Classic, Protocol::Triple].into()),
         service: service(&table, INTERFACE.into()),
-        targets: streams.iter().map(|stream| (stream.name.clone(), stream.targets.clone())).collect(),
     })
 }
 

@@ -4,40 +4,65 @@
 use crate::text;
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 use tmc_connectors::Secret;
 use tmc_lifecycle::limits;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+
+/// The one key of the table that stands in for a secret wherever the configuration is shown.
+pub const HIDDEN: &str = "hidden";
 
 pub struct Source<'a> {
     /// Where relative paths start.
     folder: &'a Path,
-    /// Each with the byte that it points at.
-    problems: RefCell<Vec<(usize, String)>>,
+    problems: RefCell<Vec<Problem>>,
+    secrets: RefCell<Vec<Written>>,
 }
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// The byte that it points at.
+    pub at: usize,
+    pub path: String,
+    pub why: String,
+}
+
+/// Where a secret is written out in the text, and what may be shown in its place.
+pub type Written = (Range<usize>, String);
 
 impl<'a> Source<'a> {
     pub fn new(folder: &'a Path) -> Source<'a> {
-        Source { folder, problems: RefCell::default() }
+        Source { folder, problems: RefCell::default(), secrets: RefCell::default() }
     }
 
     pub fn root(&'a self, document: &'a DeValue<'a>) -> Value<'a> {
-        Value { source: self, path: String::new(), at: 0, value: document }
+        Value { source: self, path: String::new(), at: 0, span: 0..0, value: document, base: None }
     }
 
-    pub fn problems(&self) -> Vec<(usize, String)> {
+    pub fn problems(&self) -> Vec<Problem> {
         self.problems.take()
+    }
+
+    pub fn secrets(&self) -> Vec<Written> {
+        self.secrets.take()
     }
 }
 
 #[derive(Clone)]
 pub struct Value<'a> {
     source: &'a Source<'a>,
-    /// Such as `apps.shop.streams.orders.routes[0].topic`.
+    /// Such as `apps.shop.streams.orders.routes[0].topic`. What is inherited keeps the path where it is written.
     pub path: String,
     at: usize,
+    span: Range<usize>,
     value: &'a DeValue<'a>,
+    /// The table that this one takes its missing keys from.
+    base: Option<Rc<Value<'a>>>,
 }
 
 impl<'a> Value<'a> {
@@ -48,7 +73,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn report(&self, why: impl Display) {
-        self.source.problems.borrow_mut().push((self.at, format!("{}: {why}", self.path)));
+        self.source.problems.borrow_mut().push(Problem { at: self.at, path: self.path.clone(), why: why.to_string() });
     }
 
     pub fn accept<T>(&self, result: Result<T, impl Display>) -> Option<T> {
@@ -66,9 +91,9 @@ impl<'a> Value<'a> {
         self.refuse(format!("must be {wanted}, not {} {found}", if found.starts_with(['a', 'i']) { "an" } else { "a" }))
     }
 
-    fn child(&self, step: &str, at: usize, value: &'a DeValue<'a>) -> Value<'a> {
+    fn child(&self, step: &str, at: usize, value: &'a Spanned<DeValue<'a>>) -> Value<'a> {
         let path = format!("{}{step}", self.path).trim_start_matches('.').to_owned();
-        Value { source: self.source, path, at, value }
+        Value { source: self.source, path, at, span: value.span(), value: value.get_ref(), base: None }
     }
 
     /// The entries of a table whose keys are the user's to choose, in the order of the file.
@@ -77,24 +102,81 @@ impl<'a> Value<'a> {
         let mut entries = Vec::new();
         for (key, value) in table.into_iter().flatten() {
             let name: &str = key.get_ref();
-            entries.push((name, self.child(&format!(".{}", name.escape_debug()), key.span().start, value.get_ref())));
+            entries.push((name, self.child(&format!(".{}", name.escape_debug()), key.span().start, value)));
         }
         entries.sort_by_key(|(_, value)| value.at);
+        for (name, inherited) in self.base.iter().flat_map(|base| base.entries()) {
+            match entries.iter_mut().find(|(own, _)| *own == name) {
+                Some((_, own)) => *own = own.over(&inherited),
+                None => entries.push((name, inherited)),
+            }
+        }
         entries
     }
 
+    /// This value, with the keys of `base` that it lacks if both are tables, at any depth.
+    pub fn over(&self, base: &Value<'a>) -> Value<'a> {
+        let base = self.base.as_ref().map_or_else(|| base.clone(), |nearer| nearer.over(base));
+        let are_tables = self.is_plain_table() && base.is_plain_table();
+        Value { base: are_tables.then(|| Rc::new(base)), ..self.clone() }
+    }
+
+    fn is_plain_table(&self) -> bool {
+        let is_reference =
+            |table: &DeTable| table.len() == 1 && (table.contains_key("env") || table.contains_key("file"));
+        self.value.as_table().is_some_and(|table| !is_reference(table))
+    }
+
+    /// Its entries or items, with no complaint if it has none.
+    pub fn parts(&self) -> Vec<(&'a str, Value<'a>)> {
+        match self.value {
+            DeValue::Table(_) => self.entries(),
+            DeValue::Array(_) => self.items().into_iter().map(|item| ("", item)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn part(&self, key: &str) -> Option<Value<'a>> {
+        self.parts().into_iter().find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    /// Whether it is written within `table`, and not inherited from elsewhere.
+    pub fn is_within(&self, table: &Value) -> bool {
+        self.path.strip_prefix(&table.path).is_some_and(|rest| rest.starts_with('.'))
+    }
+
+    /// The byte at which the value with this path, or the nearest that holds it, is written.
+    pub fn find(&self, path: &str) -> usize {
+        let holds = |value: &Value| {
+            path.strip_prefix(&value.path).is_some_and(|it| it.is_empty() || it.starts_with(['.', '[']))
+        };
+        self.parts().into_iter().find(|(_, value)| holds(value)).map_or(self.at, |(_, value)| value.find(path))
+    }
+
+    /// Stands for what is written, whatever its order and layout.
+    pub fn fingerprint(&self) -> u64 {
+        let (mut hasher, mut parts) = (xxhash_rust::xxh3::Xxh3::new(), self.parts());
+        parts.sort_by_key(|(name, _)| *name);
+        parts.iter().for_each(|(name, value)| (name, value.fingerprint()).hash(&mut hasher));
+        if parts.is_empty() {
+            format!("{:?}", self.value).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
     pub fn table(&self) -> Option<Table<'a>> {
-        self.flawless(|| Table { whole: self.clone(), entries: self.entries(), known: RefCell::default() })
+        self.flawless(|| self.fields())
+    }
+
+    pub fn fields(&self) -> Table<'a> {
+        Table { whole: self.clone(), entries: self.entries(), known: RefCell::default() }
     }
 
     pub fn items(&self) -> Vec<Value<'a>> {
         let wanted =
             if self.value.is_table() { "an array (a header for one has [[double brackets]])" } else { "an array" };
         let items = self.value.as_array().or_else(|| self.mistyped(wanted)).into_iter().flat_map(|items| items.iter());
-        items
-            .enumerate()
-            .map(|(nth, item)| self.child(&format!("[{nth}]"), item.span().start, item.get_ref()))
-            .collect()
+        items.enumerate().map(|(nth, item)| self.child(&format!("[{nth}]"), item.span().start, item)).collect()
     }
 
     pub fn text(&self) -> Option<String> {
@@ -161,8 +243,12 @@ impl<'a> Value<'a> {
             DeValue::String(text) if names_a_variable(text) => {
                 self.refuse(format!("`$…` is not expanded; give the whole value as {FORMS}"))
             }
-            DeValue::String(text) => Some(text.to_string()),
+            DeValue::String(text) => {
+                self.hint_for(text).into_iter().for_each(|hint| self.hide_as(hint));
+                Some(text.to_string())
+            }
             DeValue::Table(_) => match &self.entries()[..] {
+                [(HIDDEN, _)] => self.refuse("the configuration has no hidden value like this here, so write it out"),
                 [("env", name)] => name.variable(),
                 [("file", path)] => path.contents(),
                 _ => self.refuse(format!("must be a string, {FORMS}")),
@@ -170,6 +256,24 @@ impl<'a> Value<'a> {
             _ => self.mistyped(&format!("a string, {FORMS}")),
         };
         text.map(Secret::new)
+    }
+
+    /// Replaces any earlier hint.
+    pub fn hide_as(&self, hint: String) {
+        self.source.secrets.borrow_mut().push((self.span.clone(), hint));
+    }
+
+    /// Of a URL, the scheme and host may be shown. `None` if there is no more to it.
+    fn hint_for(&self, secret: &str) -> Option<String> {
+        let is_address = ["url", "registry", "zookeeper"].iter().any(|key| self.path.ends_with(&format!(".{key}")));
+        let Some((scheme, rest)) = secret.split_once("://").filter(|_| is_address) else {
+            let nth = self.path.strip_suffix(']').and_then(|path| path.rsplit_once('['));
+            return Some(nth.map_or(String::new(), |(_, nth)| format!("#{nth}")));
+        };
+        // An `@` further on may be part of a password or of a query, so that neither side is surely the host.
+        let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let host = authority.rsplit('@').next().filter(|_| !tail.contains('@')).unwrap_or_default();
+        (host != rest.trim_end_matches('/')).then(|| format!("{scheme}://{host}/…"))
     }
 
     /// A secret, or a number or boolean as text.

@@ -12,7 +12,7 @@ use tmc_remoting::Key;
 
 const USUAL_PORTS: [u16; 2] = [9876, 8081];
 
-pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<Settings> {
+pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<(Settings, Accounts)> {
     let table = root.read("rocketmq", Value::table)?;
     let apps = BTreeSet::from_iter(streams.iter().map(|stream| stream.name.app.as_str()));
     let app = |value: &Value| match value.text()? {
@@ -47,7 +47,7 @@ pub fn read(root: &Table, streams: &[StreamConfig], has_keys: bool) -> Option<Se
         let unfit = "must be the host and port where clients reach `listen`, such as \"tmc.example.com:9876\"";
         host_and_port(value.secret()?.expose()).ok().or_else(|| value.refuse(unfit))
     });
-    Some(Settings { listen, grpc_listen, advertise, accounts })
+    Some((Settings { listen, grpc_listen, advertise }, accounts))
 }
 
 pub fn destination(table: &Table) -> RocketMqSettings {

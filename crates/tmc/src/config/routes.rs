@@ -1,6 +1,7 @@
 //! A stream's `[[….routes]]` and `[[….groups]]`.
 
 use super::StreamConfig;
+use super::copies::Overrides;
 use super::destinations::{Destinations, QUEUE};
 use super::reader::{Table, Value, closest};
 use std::collections::HashMap;
@@ -12,9 +13,11 @@ const CONFIRMS: [(&str, Confirm); 2] = [("destination", Confirm::Destination), (
 /// The stream that each of an application's topics belongs to, by what sort of topic it is and its name.
 pub type Topics = HashMap<(&'static str, String), String>;
 
-struct Routes<'a> {
+struct Routes<'a, 'text> {
     stream: &'a mut StreamConfig,
     destinations: &'a Destinations,
+    /// Of the stream and then of its application, where they are copies.
+    copies: &'a [Overrides<'text>],
     topics: &'a mut Topics,
     /// Where each name of a route or group was first given.
     names: HashMap<String, String>,
@@ -22,8 +25,14 @@ struct Routes<'a> {
     targets: HashMap<(String, String, String), String>,
 }
 
-pub fn read(table: &Table, stream: &mut StreamConfig, destinations: &Destinations, topics: &mut Topics) {
-    let mut routes = Routes { stream, destinations, topics, names: HashMap::new(), targets: HashMap::new() };
+pub fn read<'text>(
+    table: &Table<'text>,
+    stream: &mut StreamConfig,
+    destinations: &Destinations,
+    copies: &[Overrides<'text>],
+    topics: &mut Topics,
+) {
+    let mut routes = Routes { stream, destinations, copies, topics, names: HashMap::new(), targets: HashMap::new() };
     for route in table.items("routes").iter().filter_map(Value::table) {
         routes.add_route(&route);
     }
@@ -54,16 +63,23 @@ fn filter(table: &Table) -> Filter {
     parse(&table.whole, both).unwrap_or_default()
 }
 
-impl Routes<'_> {
-    fn add_route(&mut self, table: &Table) {
-        let topic = table.require("topic").and_then(Value::name);
-        let destination = table.require("destination").and_then(|value| self.known_destination(value));
+impl<'text> Routes<'_, 'text> {
+    fn topic(&self, value: &Value) -> Option<String> {
+        Some(self.copies.iter().fold(value.name()?, |topic, copy| copy.topic(value, topic)))
+    }
+
+    fn add_route(&mut self, table: &Table<'text>) {
+        let topic = table.require("topic").and_then(|value| self.topic(value));
+        let in_copies =
+            |named: &Value<'text>| self.copies.iter().try_fold(named.clone(), |it, copy| copy.destination(it));
+        let destination = table.require("destination").and_then(in_copies).and_then(|it| self.known_destination(&it));
+        let is_queue = destination.as_deref() == Some(QUEUE);
         let (name, filter, retry) =
             (table.read("name", Value::name), filter(table), retry(table, self.stream.policy.retry));
         let confirm = table.read("confirm", |value| value.choice(&CONFIRMS)).unwrap_or_default();
         let settings = RouteSettings {
             topic: topic.clone().unwrap_or_default(),
-            target: table.read("target", Value::text),
+            target: table.read("target", |value| if is_queue { self.topic(value) } else { value.text() }),
             concurrency: table.read("concurrency", Value::count).map(|count| count as usize),
             timeout: table.read("timeout", Value::positive_duration),
         };
@@ -71,6 +87,7 @@ impl Routes<'_> {
         let name = name.unwrap_or_else(|| format!("{topic}/{destination}"));
         let target = settings.target.clone().unwrap_or_else(|| topic.clone());
 
+        self.stream.depend_on(xxhash_rust::xxh3::xxh3_64(destination.as_bytes()));
         self.claim_topic("topic", &topic, here);
         match self.targets.insert((topic.clone(), destination.clone(), target.clone()), here.path.clone()) {
             Some(other) => {
@@ -78,10 +95,11 @@ impl Routes<'_> {
             }
             None => self.claim_name(&name, here),
         }
-        let queue = (destination == QUEUE).then_some(target);
+        let queue = is_queue.then_some(target);
         if let Some(queue) = &queue {
             self.check_queue_route(table, (&topic, queue), confirm);
-        } else if let Some(Some(connection)) = self.destinations.get(&destination) {
+        } else if let Some(Some((connection, fingerprint))) = self.destinations.get(&destination) {
+            self.stream.depend_on(*fingerprint);
             self.stream.targets.add(&topic, connection.places(&settings), &filter);
             let built = table.get("target").unwrap_or(here).accept(connection.route(settings));
             self.stream.destinations.extend(built.map(|built| (name.clone(), built)));
@@ -118,7 +136,8 @@ impl Routes<'_> {
     }
 
     fn add_group(&mut self, table: &Table) {
-        let (topic, name) = (table.require("topic").and_then(Value::name), table.require("name").and_then(Value::name));
+        let (topic, name) =
+            (table.require("topic").and_then(|value| self.topic(value)), table.require("name").and_then(Value::name));
         let (Some(queue), Some(name), filter) = (topic, name, filter(table)) else { return };
         if !self.stream.policy.routes.iter().any(|rule| rule.queue.as_ref() == Some(&queue)) {
             let stream = &self.stream.name.stream;

@@ -11,12 +11,11 @@ use crate::api::{Api, Caller, call_of};
 use forms::Form;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use tmc_dubbo::GENERIC_METHOD;
 use tmc_dubbo::hessian::Value;
-use tmc_engine::{Call, Stream, StreamName, Summary};
+use tmc_engine::{Call, Stream, Summary};
 use tmc_lifecycle::{Action, Code, Error, Outcome};
 use tmc_proto as pb;
 
@@ -66,7 +65,6 @@ impl Work {
 
 pub struct MessageService {
     pub api: Arc<Api>,
-    pub targets: BTreeMap<StreamName, Targets>,
 }
 
 impl MessageService {
@@ -155,7 +153,7 @@ impl MessageService {
         let caller = Caller::admit_by_attachment(&self.api, invocation.key, forms[0].text("application")?)?;
         let caller = caller.within(invocation.trace.clone());
         let stream = caller.stream(forms[0].text("stream")?.unwrap_or_default())?;
-        let targets = self.targets.get(stream.name());
+        let targets = caller.targets_of(stream);
         let messages = forms.iter().map(|form| form.message(targets)).collect::<Result<_, _>>()?;
         let call = Some(pb::call::Call::Prepare(forms[0].transaction(messages, invocation.peer)?));
         Ok(Work::Call(stream.clone(), caller.traced(stream, call_of(pb::Call { call }, &None)?), |summary| {

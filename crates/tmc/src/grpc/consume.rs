@@ -28,14 +28,18 @@ impl Conversation for Consume {
     type Request = pb::ConsumeRequest;
     type Reply = pb::ConsumeReply;
 
+    fn stream_for<'a>(caller: &'a Caller, first: &Self::Request) -> Result<&'a Stream, Error> {
+        caller.stream_of_queue(&first.open.as_ref().ok_or_else(misplaced_open)?.topic)
+    }
+
     async fn open(
-        caller: Caller,
+        _: Caller,
+        stream: Stream,
         mut first: Self::Request,
         line: Line<Self::Request, Self::Reply>,
     ) -> Result<(Self::Reply, Consume), Error> {
         let pb::OpenConsume { topic, group, visibility, tags, filter } =
             first.open.take().ok_or_else(misplaced_open)?;
-        let stream = caller.stream_of_queue(&topic)?.clone();
         let opened = pb::ConsumeOpened { stream: stream.name().stream.clone() };
         let receive =
             api::receive_of(pb::ReceiveRequest { topic, group, visibility, tags, filter, max: None, wait: None })?;

@@ -1,4 +1,4 @@
-//! What the two streams share. Each runs inside its response, with no task or channel of its own, so a client that
+//! What the two streams share. Each runs inside its response, with no channel of its own, so a client that
 //! stops reading is no longer read either.
 
 use super::status::{named, status_of};
@@ -6,9 +6,9 @@ use crate::api::Caller;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, FuturesOrdered};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use std::pin::Pin;
+use tmc_engine::Stream;
 use tmc_lifecycle::{Code, Error};
-use tokio_util::sync::WaitForCancellationFutureOwned;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{Status, Streaming};
 
 /// About the bytes that one stream's unanswered frames may hold. It is well below where the engine starts to shed, so
@@ -22,9 +22,12 @@ pub trait Conversation: Send + Sized + 'static {
     type Request: Send;
     type Reply: Send;
 
+    fn stream_for<'a>(caller: &'a Caller, first: &Self::Request) -> Result<&'a Stream, Error>;
+
     /// Takes the client's first frame, and gives the reply to it.
     fn open(
         caller: Caller,
+        stream: Stream,
         first: Self::Request,
         line: Line<Self::Request, Self::Reply>,
     ) -> impl Future<Output = Result<(Self::Reply, Self), Error>> + Send;
@@ -35,9 +38,15 @@ pub trait Conversation: Send + Sized + 'static {
     fn replies(caller: Caller, mut frames: Streaming<Self::Request>) -> Replies<Self::Reply> {
         let opening = async move {
             let first = frames.message().await.map_err(named)?.ok_or_else(|| status_of(misplaced_open()))?;
-            let stopping = Box::pin(caller.api.stopping.clone().cancelled_owned());
-            let line = Line { frames, stopping, unanswered: FuturesOrdered::new(), weight: 0, ending: None };
-            Self::open(caller, first, line).await.map_err(status_of)
+            let stream = Self::stream_for(&caller, &first).map_err(status_of)?.clone();
+            let line = Line {
+                frames,
+                cut: cut_off(&caller, &stream),
+                unanswered: FuturesOrdered::new(),
+                weight: 0,
+                ending: None,
+            };
+            Self::open(caller, stream, first, line).await.map_err(status_of)
         };
         let replies = |(opened, conversation): (Self::Reply, Self)| {
             let rest = stream::try_unfold(Box::new(conversation), |mut conversation| async move {
@@ -49,6 +58,22 @@ pub trait Conversation: Send + Sized + 'static {
     }
 }
 
+/// Gives why a stream must end. It waits in a task of its own, so that the stream has only one thing to poll.
+fn cut_off(caller: &Caller, stream: &Stream) -> AbortOnDropHandle<Error> {
+    let (stopping, dismissed, retired) = (caller.api.stopping.clone(), caller.dismissed(), stream.retired());
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::select! {
+            () = stopping.cancelled() => stopping_error(),
+            refusal = dismissed => refusal,
+            () = retired => Error::new(Code::Unavailable, "the stream's configuration has changed, so connect again"),
+        }
+    }))
+}
+
+fn stopping_error() -> Error {
+    Error::new(Code::Unavailable, "the server is stopping")
+}
+
 pub fn misplaced_open() -> Error {
     Error::new(Code::InvalidField, "the first frame, and no other, must have `open`")
 }
@@ -56,7 +81,7 @@ pub fn misplaced_open() -> Error {
 /// A client's frames, and the answers that it is owed. Whatever ends the stream, those are sent first.
 pub struct Line<Request, Reply> {
     frames: Streaming<Request>,
-    stopping: Pin<Box<WaitForCancellationFutureOwned>>,
+    cut: AbortOnDropHandle<Error>,
     unanswered: FuturesOrdered<BoxFuture<'static, (Reply, usize)>>,
     weight: usize,
     ending: Option<Result<(), Status>>,
@@ -81,7 +106,7 @@ impl<Request, Reply> Line<Request, Reply> {
                 self.weight -= weight;
                 return Turn::Answer(reply);
             }
-            () = &mut self.stopping, if open => Err(status_of(Error::new(Code::Unavailable, "the server is stopping"))),
+            why = &mut self.cut, if open => Err(status_of(why.unwrap_or_else(|_| stopping_error()))),
             frame = self.frames.message(), if open && has_room => match frame {
                 Ok(Some(frame)) => return Turn::Frame(frame),
                 Ok(None) => Ok(()),

@@ -14,7 +14,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Request, Response};
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_proto::{operations_server, queue_server, transactions_server};
+use tmc_proto::{operations_server, platform_server, queue_server, transactions_server};
 use tonic::Status;
 use tonic::body::Body;
 use tonic::service::Routes;
@@ -41,6 +41,7 @@ pub fn is_lasting(path: &str) -> bool {
 }
 
 pub struct Grpc {
+    api: Arc<Api>,
     transactions: transactions_server::TransactionsServer<Service>,
     queue: queue_server::QueueServer<Service>,
     others: Routes,
@@ -48,7 +49,6 @@ pub struct Grpc {
 
 impl Grpc {
     pub fn new(api: &Arc<Api>) -> anyhow::Result<Grpc> {
-        let limit = api.max_frame_bytes();
         let (reporter, health) = tonic_health::server::health_reporter();
         tokio::spawn(report_health(api.clone(), reporter));
         let reflection = || {
@@ -57,9 +57,11 @@ impl Grpc {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         Ok(Grpc {
-            transactions: transactions_server::TransactionsServer::new(Service).max_decoding_message_size(limit),
-            queue: queue_server::QueueServer::new(Service).max_decoding_message_size(limit),
+            api: api.clone(),
+            transactions: transactions_server::TransactionsServer::new(Service),
+            queue: queue_server::QueueServer::new(Service),
             others: Routes::new(operations_server::OperationsServer::new(Service))
+                .add_service(platform_server::PlatformServer::new(Service))
                 .add_service(health)
                 .add_service(reflection().build_v1()?)
                 .add_service(reflection().build_v1alpha()?)
@@ -69,11 +71,15 @@ impl Grpc {
 
     pub async fn answer(&self, request: Request<Body>) -> Response<Body> {
         let path = request.uri().path();
-        let ours = needs_caller(path);
+        let (ours, limit) = (needs_caller(path), self.api.max_frame_bytes());
         // The two busy services skip the router.
         let Ok(response) = match path.get(1..).and_then(|path| path.split_once('/')) {
-            Some((transactions_server::SERVICE_NAME, _)) => self.transactions.clone().oneshot(request).await,
-            Some((queue_server::SERVICE_NAME, _)) => self.queue.clone().oneshot(request).await,
+            Some((transactions_server::SERVICE_NAME, _)) => {
+                self.transactions.clone().max_decoding_message_size(limit).oneshot(request).await
+            }
+            Some((queue_server::SERVICE_NAME, _)) => {
+                self.queue.clone().max_decoding_message_size(limit).oneshot(request).await
+            }
             _ => self.others.clone().oneshot(request).await,
         };
         match Status::from_header_map(response.headers()) {

@@ -25,13 +25,19 @@ impl Conversation for Session {
     type Request = pb::SessionRequest;
     type Reply = pb::SessionReply;
 
+    fn stream_for<'a>(caller: &'a Caller, first: &Self::Request) -> Result<&'a Stream, Error> {
+        let Some(Up::Open(open)) = &first.frame else { return Err(misplaced_open()) };
+        caller.stream(&open.stream)
+    }
+
     async fn open(
         caller: Caller,
+        stream: Stream,
         first: Self::Request,
         line: Line<Self::Request, Self::Reply>,
     ) -> Result<(Self::Reply, Session), Error> {
         let Some(Up::Open(open)) = first.frame else { return Err(misplaced_open()) };
-        let (stream, by) = (caller.stream(&open.stream)?.clone(), caller.decider(None, None)?);
+        let by = caller.decider(None, None)?;
         let opened = pb::SessionOpened {
             app: stream.name().app.clone(),
             stream: stream.name().stream.clone(),

@@ -99,6 +99,21 @@ service! {
     }
 }
 
+service! {
+    pb::platform_server::Platform {
+        get_config(GetConfigRequest) -> Config = config();
+        apply_config(ApplyConfigRequest) -> ConfigChange = apply_config();
+        get_config_history(ConfigHistoryRequest) -> ConfigHistory = config_history();
+        roll_back_config(RollBackConfigRequest) -> ConfigChange = roll_back_config();
+        list_apps(ListAppsRequest) -> AppList = apps();
+        sync_apps(SyncAppsRequest) -> ConfigChange = sync_apps();
+        list_keys(ListKeysRequest) -> KeyList = keys();
+        create_key(CreateKeyRequest) -> NewKey = create_key();
+        rotate_key(EndKeyRequest) -> NewKey = rotate_key();
+        revoke_key(EndKeyRequest) -> ConfigChange = revoke_key();
+    }
+}
+
 impl Caller {
     async fn decoded_batch(&self, request: pb::BatchRequest) -> Result<pb::BatchReply, Error> {
         self.batch(&request.stream, request.calls.into_iter().map(Ok), self.decider(request.by, request.reason)?).await

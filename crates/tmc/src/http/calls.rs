@@ -13,7 +13,7 @@ const GROUP: &str = "/v1/topics/{topic}/groups/{group}";
 
 pub fn all() -> Table {
     let mut table = Table::default();
-    for add in [producing, reading, consuming, acting, jobs, routes, groups] {
+    for add in [producing, reading, consuming, acting, jobs, routes, groups, configuration, applications] {
         add(&mut table);
     }
     table
@@ -149,4 +149,30 @@ fn groups(table: &mut Table) {
     table.add(call, |caller, (topic, group), fields| async move {
         caller.delete_group(pb::GroupRequest { topic, group, ..fields }).await
     });
+}
+
+fn configuration(table: &mut Table) {
+    let call = Get.at("/v1/config", "GetConfig", "The configuration that runs, with its secrets hidden");
+    table.add(call, |caller, (), Nothing {}| async move { caller.config(pb::GetConfigRequest {}).await });
+    let call = Post.at("/v1/config", "ApplyConfig", "Replace the configuration, or change single entries of it");
+    table.add(call, |caller, (), fields| async move { caller.apply_config(fields).await });
+    let call = Get.at("/v1/config/history", "GetConfigHistory", "Who changed what and why, newest first");
+    table.add(call, |caller, (), fields| async move { caller.config_history(fields).await });
+    let call = Post.at("/v1/config/rollback", "RollBackConfig", "Make an earlier version the next one");
+    table.add(call, |caller, (), fields| async move { caller.roll_back_config(fields).await });
+}
+
+fn applications(table: &mut Table) {
+    let call = Get.at("/v1/apps", "ListApps", "The applications, with their owners and quotas");
+    table.add(call, |caller, (), Nothing {}| async move { caller.apps(pb::ListAppsRequest {}).await });
+    let call = Post.at("/v1/apps/sync", "SyncApps", "Import from the CMDB now");
+    table.add(call, |caller, (), fields| async move { caller.sync_apps(fields).await });
+    let call = Get.at("/v1/keys", "ListKeys", "The keys' ids and holders");
+    table.add(call, |caller, (), Nothing {}| async move { caller.keys(pb::ListKeysRequest {}).await });
+    let call = Post.at("/v1/keys", "CreateKey", "Make a key, which only this reply shows");
+    table.add(call, |caller, (), fields| async move { caller.create_key(fields).await });
+    let call = Post.at("/v1/keys/{id}/rotate", "RotateKey", "Make a key's successor, and end the key after a grace");
+    table.add(call, |caller, id, fields| async move { caller.rotate_key(pb::EndKeyRequest { id, ..fields }).await });
+    let call = Delete.at("/v1/keys/{id}", "RevokeKey", "End a key");
+    table.add(call, |caller, id, fields| async move { caller.revoke_key(pb::EndKeyRequest { id, ..fields }).await });
 }

@@ -7,7 +7,7 @@ use tmc_lifecycle::{Code, Error};
 use url::form_urlencoded;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-const FLAGS: [&str; 3] = ["conflict", "force", "full"];
+const FLAGS: [&str; 5] = ["conflict", "connect", "dry_run", "force", "full"];
 
 pub async fn read<T: DeserializeOwned>(query: Option<&str>, body: Body) -> Result<T, Error> {
     // The body enforces its own limits on size and time.

@@ -14,23 +14,24 @@ pub struct Accounts {
     pub is_open_only_without_keys: bool,
 }
 
-impl Accounts {
+impl Api {
     /// The caller's application. With no accounts configured, a signature is ignored, as RocketMQ ignores it.
-    pub fn admit(
+    pub fn app_of_account(
         &self,
-        api: &Api,
         access_key: Option<&str>,
         has_signed: impl FnOnce(&Key) -> bool,
-    ) -> Result<&Arc<str>, Error> {
+    ) -> Result<Arc<str>, Error> {
+        let snapshot = self.live.snapshot();
+        let Accounts { by_access_key, anonymous, is_open_only_without_keys } = &*snapshot.facts.accounts;
         let refusal = |detail| Error::new(Code::Unauthenticated, detail);
-        match access_key.filter(|key| !key.is_empty() && !self.by_access_key.is_empty()) {
+        match access_key.filter(|key| !key.is_empty() && !by_access_key.is_empty()) {
             None => {
-                let open = self.anonymous.as_ref().filter(|_| !(self.is_open_only_without_keys && api.has_keys()));
+                let open = anonymous.clone().filter(|_| !(*is_open_only_without_keys && snapshot.needs_keys));
                 open.ok_or_else(|| refusal("this call needs an access key and a secret key"))
             }
             Some(access_key) => {
-                let signed = self.by_access_key.get(access_key).filter(|(_, key)| has_signed(key));
-                signed.map(|(app, _)| app).ok_or_else(|| refusal("the access key or the signature is wrong"))
+                let signed = by_access_key.get(access_key).filter(|(_, key)| has_signed(key));
+                signed.map(|(app, _)| app.clone()).ok_or_else(|| refusal("the access key or the signature is wrong"))
             }
         }
     }

@@ -10,7 +10,7 @@ mod ticket;
 pub use accounts::Accounts;
 
 use crate::api::Api;
-use crate::config::Limits;
+use crate::config::{EMBEDDED, Limits};
 use crate::server::{self, Listener, Security};
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -38,14 +38,12 @@ pub struct Settings {
     pub listen: Option<SocketAddr>,
     pub grpc_listen: Option<SocketAddr>,
     pub advertise: Option<String>,
-    pub accounts: Accounts,
 }
 
 /// What the connections of both protocols share.
 struct Gateway {
     api: Arc<Api>,
     limits: Limits,
-    accounts: Accounts,
     tickets: Tickets,
     producers: Arc<Producers>,
     other_nodes: Mutex<Vec<String>>,
@@ -55,7 +53,6 @@ struct Gateway {
 pub struct Ports {
     remoting: Option<(TcpListener, SocketAddr)>,
     grpc: Option<((TcpListener, SocketAddr), Arc<ServerConfig>)>,
-    accounts: Accounts,
     producers: Arc<Producers>,
 }
 
@@ -68,12 +65,12 @@ pub struct Running {
 }
 
 impl Ports {
-    pub fn bind(Settings { listen, grpc_listen, advertise, accounts }: Settings) -> anyhow::Result<Ports> {
+    pub fn bind(Settings { listen, grpc_listen, advertise }: Settings) -> anyhow::Result<Ports> {
         let remoting = listen.map(bind).transpose()?;
         let grpc = grpc_listen.map(|at| anyhow::Ok((bind(at)?, server::self_signed()?))).transpose()?;
         let definite = |bound: &SocketAddr| (!bound.ip().is_unspecified()).then(|| bound.to_string());
         let address = remoting.as_ref().and_then(|(_, bound)| advertise.or(definite(bound)));
-        Ok(Ports { remoting, grpc, accounts, producers: Arc::new(Producers::new(address)) })
+        Ok(Ports { remoting, grpc, producers: Arc::new(Producers::new(address)) })
     }
 
     pub fn switchboard(&self) -> Arc<dyn Switchboard> {
@@ -81,12 +78,12 @@ impl Ports {
     }
 
     pub fn serve(self, api: &Arc<Api>, limits: Limits) -> Running {
-        let Ports { remoting, grpc, accounts, producers } = self;
+        let Ports { remoting, grpc, producers } = self;
         let wanted = limits.max_connections.saturating_mul(SHARES_OF_FILES);
         let max_connections = server::connections_allowed(wanted).div_ceil(SHARES_OF_FILES);
         let limits = Limits { max_connections, idle_timeout: limits.idle_timeout.max(SILENCE), ..limits };
         let (tickets, other_nodes, mut running) = (Tickets::new(), Mutex::default(), Running::default());
-        let gateway = Arc::new(Gateway { api: api.clone(), limits, accounts, tickets, producers, other_nodes });
+        let gateway = Arc::new(Gateway { api: api.clone(), limits, tickets, producers, other_nodes });
         if let Some((socket, address)) = remoting {
             let door = remoting::Door::new(gateway.clone());
             let listener = Listener::serving(limits, Security::of(&api.tls), move |socket, activity, close| {
@@ -125,8 +122,8 @@ impl Gateway {
     async fn follow_other_nodes(self: Arc<Self>) {
         let engine = &self.api.engine;
         while self.api.stopping.run_until_cancelled(tokio::time::sleep(LOOK_FOR_NODES_EVERY)).await.is_some() {
-            let shared = engine.sources().into_iter().flat_map(|source| source.streams).next();
-            let Some(Ok(stream)) = shared.map(|(name, _)| engine.stream(&name.app, &name.stream)) else { continue };
+            let catalog = engine.catalog();
+            let Some(stream) = catalog.all_streams().find(|it| it.data_source() != EMBEDDED) else { continue };
             let others = stream.other_switchboards().await;
             *self.other_nodes.lock() = others;
         }

@@ -92,7 +92,7 @@ fn bits_of(stream: &Stream) -> u64 {
 }
 
 fn stream_with(caller: &Caller, bits: u64) -> Result<&Stream, Error> {
-    let mut alike = caller.streams("")?.into_iter().filter(|stream| bits_of(stream) == bits);
+    let mut alike = caller.streams_to_read("")?.into_iter().filter(|stream| bits_of(stream) == bits);
     let stream = alike.next().ok_or_else(foreign)?;
     let Some(other) = alike.next() else { return Ok(stream) };
     let detail = format!("RocketMQ clients cannot tell {} from {}: rename one stream", stream.name(), other.name());

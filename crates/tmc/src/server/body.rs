@@ -128,7 +128,7 @@ impl GuardedBody {
     fn wait(&mut self, context: &mut Context) -> Result<(), Error> {
         let Budget { held, bytes, time } = &*self.budget;
         let more = self.read - std::mem::replace(&mut self.charged, self.read);
-        let allowed = if self.read <= SMALL_BYTES { bytes.saturating_mul(2) } else { *bytes };
+        let allowed = if self.read <= SMALL_BYTES { bytes.saturating_mul(2) } else { self.max_bytes.max(*bytes) };
         if more > 0 && held.fetch_add(more, Relaxed) + more > allowed {
             return Err(Error::new(Code::Overloaded, "too many bytes of other requests are still arriving"));
         }

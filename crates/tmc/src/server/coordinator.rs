@@ -1,7 +1,6 @@
-//! ZooKeeper as a doorbell. Whatever it says, a node only reads the database's roster sooner than it would have.
+//! ZooKeeper as a doorbell. Whatever it says, a node only reads the database's roster and configuration sooner than it would have.
 
 use crate::api::Api;
-use sha2::{Digest, Sha256};
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_zookeeper::{Address, ZooKeeper};
@@ -35,13 +34,19 @@ async fn coordinate(zookeeper: Arc<ZooKeeper>, api: Arc<Api>) {
     let wake = |node: &str| {
         tracing::debug!(node, "ZooKeeper wakes the lease logic");
         api.engine.read_rosters_now();
+        api.live.bell.notify_one();
     };
-    // Of a node's configuration, only its streams matter to the others.
-    let streams = String::from_iter(api.engine.all_streams().map(|stream| format!("{}\n", stream.name())));
-    let digest = Sha256::digest(streams);
+    let publishing = async {
+        let mut snapshots = api.live.watch();
+        loop {
+            let version = snapshots.borrow_and_update().ledger.version.to_string();
+            zookeeper.publish(CONFIGURATION, version.as_bytes()).await;
+            let _ = snapshots.changed().await;
+        }
+    };
     tokio::join!(
         zookeeper.announce(NODES, &api.address),
-        zookeeper.publish(CONFIGURATION, &digest),
+        publishing,
         zookeeper.watch(NODES, || wake(NODES)),
         zookeeper.watch(CONFIGURATION, || wake(CONFIGURATION)),
     );

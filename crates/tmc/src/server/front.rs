@@ -27,7 +27,7 @@ pub struct Front {
 
 impl Front {
     pub fn new(api: Arc<Api>, limits: &Limits) -> anyhow::Result<Front> {
-        let budget = Arc::new(Budget::new(limits.max_reading_bytes.max(api.max_json_bytes()), limits.request_timeout));
+        let budget = Arc::new(Budget::new(limits.max_reading_bytes, limits.request_timeout));
         Ok(Front { http: http::router(api.clone()), grpc: Grpc::new(&api)?, budget, api })
     }
 

@@ -16,12 +16,12 @@ pub(crate) use body::{Budget, Framing, GuardedBody};
 pub(crate) use listener::{Close, Listener, bind, connections_allowed, protocols};
 pub(crate) use peers::address as host_and_port;
 pub(crate) use socket::Socket;
-pub(crate) use stores::Stores;
+pub(crate) use stores::{Stores, Stranded};
 pub(crate) use tls::{Security, Tls, TlsSettings, self_signed};
 
 use crate::api::Api;
-use crate::config::Config;
 use crate::http::Problem;
+use crate::live::{self, Editor, Follower, Startup};
 use crate::{grpc, monitoring, rocketmq};
 use anyhow::{Context, bail};
 use axum::response::IntoResponse;
@@ -31,9 +31,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Engine, Membership, Options};
+use tmc_engine::{Membership, Options};
 use tmc_lifecycle::{Code, Error};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 /// How long clients get to read their last replies once the engine has stopped.
@@ -58,15 +59,26 @@ pub struct ServeArgs {
     log_format: monitoring::LogFormat,
 }
 
+impl ServeArgs {
+    /// The options that lead another command to this server's store, as a shell takes them.
+    fn location(&self) -> String {
+        let option = |name, path: &PathBuf| {
+            format!(" --{name} {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default())
+        };
+        self.config.iter().map(|file| option("config", file)).chain([option("data", &self.data)]).collect()
+    }
+}
+
 /// Runs until SIGTERM or SIGINT.
 pub async fn serve(args: ServeArgs) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let _log = monitoring::start_log(args.log_format);
 
-    let config = args.config.as_deref().map_or_else(|| Ok(Config::default()), Config::load)?;
-    let mut lines =
-        Vec::from_iter(config.data_sources.iter().map(|(name, it)| format!("data source: {name} ({})", it.kind())));
-    let server = Server::start(config, &args).await?;
+    let startup = Startup::load(args.config.as_deref())?;
+    let mut lines = Vec::from_iter(
+        startup.data_sources.iter().map(|(name, it)| format!("data source: {name} ({})", it.store.kind())),
+    );
+    let server = Server::start(startup, &args).await?;
     if server.api.stores.embedded.is_some() {
         lines.push(format!("data folder: {}", std::path::absolute(&args.data).unwrap_or(args.data).display()));
     }
@@ -89,6 +101,7 @@ pub struct Server {
     api: Arc<Api>,
     address: SocketAddr,
     listening: AbortOnDropHandle<()>,
+    chores: JoinSet<()>,
     dubbo: Option<dubbo::Dubbo>,
     coordinator: Option<coordinator::Coordinator>,
     rocketmq: rocketmq::Running,
@@ -97,40 +110,47 @@ pub struct Server {
 
 impl Server {
     /// Returns when the server takes calls.
-    pub async fn start(config: Config, args: &ServeArgs) -> anyhow::Result<Server> {
-        let address = resolve(&args.listen).await?;
-        if config.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
+    async fn start(startup: Startup, args: &ServeArgs) -> anyhow::Result<Server> {
+        let (address, ledger) = (resolve(&args.listen).await?, startup.find_ledger(&args.data).await?);
+        let mut resolved = startup.resolve(&ledger).map_err(|error| {
+            let remedy =
+                format!("mend the file, or undo live changes with `tmc config rollback VERSION{}`", args.location());
+            anyhow::anyhow!("the live changes do not fit the start-up file; {remedy}\n{}", error.detail)
+        })?;
+        if live::keys(&(&resolved.config).into(), &ledger).is_empty() && !address.ip().to_canonical().is_loopback() {
             bail!(
-                "with no keys configured, TMC listens on loopback only, and {address} is not: add `keys = [\"…\"]` \
-                 under `[apps.default]` in a file given with --config, or use --listen 127.0.0.1:{}",
-                address.port()
+                "with no keys, TMC listens on loopback only, and {address} is not. Make the first key, and start again:\n\
+                 tmc key create --operator admin{}",
+                args.location()
             );
         }
-        let max_connections = listener::connections_allowed(config.limits.max_connections);
-        let stores = Stores::open(&config, &args.data).await?;
+        let max_connections = listener::connections_allowed(resolved.config.limits.max_connections);
+        let (stores, stranded) = Stores::open(&startup, &resolved.config, &args.data).await?;
         let socket = listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let address = socket.local_addr()?;
 
         let advertised = args.advertise.clone().map_or_else(|| peers::address_of(address), Ok)?;
-        let membership =
-            Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp(config.tls.clone())) });
-        let specs = config.streams.into_iter().map(|stream| stream.stored_in(&stores.all)).collect();
-        let rocketmq = config.rocketmq.map(rocketmq::Ports::bind).transpose()?;
-        let switchboard = rocketmq.as_ref().map(rocketmq::Ports::switchboard);
-        let exporter = config.tracing.map(|tracing| monitoring::Exporter::start(tracing, &advertised));
+        let tls = resolved.config.tls.clone();
+        let membership = Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp(tls.clone())) });
+        let exporter = resolved.config.tracing.take().map(|tracing| monitoring::Exporter::start(tracing, &advertised));
         let tracer = exporter.as_ref().map(|exporter| exporter.tracer.clone());
-        let engine = Engine::start(specs, Options { membership, switchboard, tracer, ..Options::default() }).await?;
-        let mut api = Api::new(engine, stores, advertised, config.keys);
-        api.tls.clone_from(&config.tls);
-        let api = Arc::new(api);
+        let rocketmq = resolved.config.rocketmq.take().map(rocketmq::Ports::bind).transpose()?;
+        let switchboard = rocketmq.as_ref().map(rocketmq::Ports::switchboard);
+        let options = Options { membership, switchboard, tracer, ..Options::default() };
+        let editor = Editor { startup: startup.into(), archive: stores.archive.clone() };
+        let (live, engine) = Follower::start(editor, (ledger, &mut resolved), (&stores, stranded), options).await?;
+        let (config, api) =
+            (resolved.config, Arc::new(Api { engine, stores, live, address: advertised, tls, stopping: <_>::default() }));
         let limits = crate::config::Limits { max_connections, ..config.limits };
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits, Security::of(&config.tls));
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
+        let chores = JoinSet::from_iter([live::keep_following(api.clone())]);
         let mut server =
-            Server { api, address, listening, dubbo: None, coordinator: None, rocketmq: Default::default(), exporter };
+            Server { api, address, listening, chores, exporter, dubbo: None, coordinator: None, rocketmq: Default::default() };
         let starting = async {
             // After listening, since the other nodes call back.
             server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;
+            server.chores.spawn(live::keep_importing(server.api.clone()));
             server.coordinator = config.coordinator.map(|at| coordinator::Coordinator::start(at, server.api.clone()));
             server.rocketmq = rocketmq.map(|ports| ports.serve(&server.api, limits)).unwrap_or_default();
             if let Some(tls) = config.tls {

@@ -104,6 +104,13 @@ async fn with_no_keys_a_web_page_cannot_drive_it() {
 async fn with_no_keys_it_listens_on_loopback_only() {
     let mut server = Server::stopped(TMC, "");
     assert_eq!(server.try_launch(&["--listen", "0.0.0.0:0"]).await, Err(Some(1)));
-    assert!(server.log().contains("loopback only") && server.log().contains("keys = ["));
-    assert!(!server.data().exists());
+    assert!(server.log().contains("loopback only") && !server.data().exists());
+
+    let remedy = server.log().lines().last().unwrap().replacen("tmc", TMC, 1);
+    let key =
+        tmc_testbed::output_of(std::process::Command::new("sh").args(["-c", &remedy]).current_dir(server.folder()));
+    let listen = server.address().replace("127.0.0.1", "0.0.0.0");
+    server.try_launch(&["--listen", &listen]).await.unwrap();
+    server.http.get("/v1/status").await.refused(401, "unauthenticated");
+    server.http.with_key(key.trim()).get("/v1/keys").await.ok();
 }

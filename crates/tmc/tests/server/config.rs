@@ -28,7 +28,7 @@ fn assert_errors(config: &str) -> String {
 #[test]
 fn unknown_keys_and_wrong_types_are_all_reported_at_once() {
     let printed = assert_errors(
-        r#"lisen = "x" # ! unknown key; the keys here are alerts, apps, coordinator, data_sources, destinations, dubbo, limits, operators, rocketmq, tls, tracing
+        r#"lisen = "x" # ! unknown key; the keys here are alerts, apps, cmdb, coordinator, data_sources, destinations, dubbo, limits, operators, rocketmq, tls, tracing
 [limits]
 max_body_bytes = "65MiB" # ! at most 64MiB
 max_connections = 0 # ! from 1 to

@@ -42,6 +42,7 @@ fn the_configurations_in_the_manual_are_valid() {
         "rocketmq.md",
         "monitoring.md",
         "tls.md",
+        "platform.md",
     ]
     .map(page)
     .concat();

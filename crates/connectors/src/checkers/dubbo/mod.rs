@@ -134,6 +134,10 @@ impl Checker for DubboChecker {
         Ok(Answer { commit: ids_in("commit")?, rollback: ids_in("rollback")?, by_key: true, ..Answer::default() })
     }
 
+    async fn probe(&self, _: &StreamName) -> Result<(), String> {
+        self.ask_any(BTreeSet::new()).await.map(drop)
+    }
+
     fn timeout(&self) -> Duration {
         self.timeout * SILENT_PROVIDERS + providers::LIST_WITHIN
     }

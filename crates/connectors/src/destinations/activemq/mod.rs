@@ -5,7 +5,7 @@ mod session;
 pub mod stomp;
 
 use super::labels::{ANY_ID, labels};
-use super::pipeline::Pipeline;
+use super::pipeline::{Link, Pipeline};
 use super::route::{Carrier, max_message_bytes_or, route};
 use crate::input::{parse_url, timeout_or};
 use crate::{BrokerSettings, RouteSettings, Secret};
@@ -83,6 +83,11 @@ impl ActiveMq {
         let port = url.port().unwrap_or(if tls.is_some() { 61614 } else { 61613 });
         let max_message_bytes = max_message_bytes_or(DEFAULT_MAX_MESSAGE_BYTES, settings.max_message_bytes)?;
         Ok(ActiveMq { broker: Arc::new(Broker { host, port, login, tls }), max_message_bytes })
+    }
+
+    pub async fn probe(&self) -> Result<(), String> {
+        let address = Address { broker: self.broker.clone(), destination: String::new() };
+        Session::open(&address, super::PROBE_TIME).await.map(drop)
     }
 
     pub fn route(&self, settings: &RouteSettings) -> Result<Arc<dyn Destination>, String> {

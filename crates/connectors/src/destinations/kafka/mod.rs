@@ -29,6 +29,11 @@ impl Kafka {
         Ok(Kafka { config: config::producer_config(settings, max_message_bytes)?, max_message_bytes })
     }
 
+    pub async fn probe(&self) -> Result<(), String> {
+        let config = self.config.clone();
+        tokio::task::spawn_blocking(move || pump::probe(&config)).await.map_err(|error| error.to_string())?
+    }
+
     pub fn route(&self, settings: &RouteSettings) -> Result<Arc<dyn Destination>, String> {
         let topic = settings.target_or_topic();
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

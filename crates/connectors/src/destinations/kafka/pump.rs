@@ -60,6 +60,14 @@ impl Pump {
     }
 }
 
+/// Blocks until a broker has answered.
+pub fn probe(config: &ClientConfig) -> Result<(), String> {
+    let plan = Arc::new(Plan { config: config.clone(), topic: String::new(), one_by_one: None });
+    let producer: ThreadedProducer<Reporter> = config.create_with_context(Reporter::new(&plan)).map_err(describe)?;
+    let answered = producer.client().fetch_metadata(None, crate::destinations::PROBE_TIME);
+    answered.map(drop).map_err(|_| producer.context().explained("no broker answers"))
+}
+
 fn fail(parcels: Vec<Parcel>, error: &str) {
     parcels.into_iter().for_each(|parcel| parcel.report(Report::unavailable(error)));
 }

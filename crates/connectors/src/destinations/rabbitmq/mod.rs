@@ -44,6 +44,10 @@ impl RabbitMq {
         Ok(RabbitMq { broker: Arc::new(Broker::new(settings)?), max_message_bytes })
     }
 
+    pub async fn probe(&self) -> Result<(), String> {
+        self.broker.open_channel().await.map(drop)
+    }
+
     pub fn route(&self, settings: &RouteSettings) -> Result<Arc<dyn Destination>, String> {
         let (kind, name) = parse_target(settings.target_or_topic());
         if kind == Some(Kind::Queue) && name.is_empty() {

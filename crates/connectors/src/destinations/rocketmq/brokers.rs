@@ -41,6 +41,17 @@ async fn look_up(name_server: &str, Address { cluster, topic }: &Address) -> Res
     if brokers.is_empty() { Err(format!("no broker takes writes to the topic {topic:?}")) } else { Ok(brokers) }
 }
 
+/// A name server that knows no such topic has answered all the same.
+pub async fn probe(cluster: &Cluster) -> Result<(), String> {
+    let ask = async |name_server: &String| {
+        let mut wire = Wire::connect(name_server).await?;
+        wire.queue(cluster, Frame::request(request::ROUTE, 0).with("topic", "tmc"));
+        wire.response(|_| ()).await
+    };
+    let answered = select_ok(Vec::from_iter(cluster.name_servers.iter().map(|it| Box::pin(ask(it))))).await;
+    answered.map(drop).map_err(|error| format!("no name server answers: {error}"))
+}
+
 fn words_of(answer: &Frame) -> String {
     format!("RocketMQ answered {}: {:.200}", answer.code, answer.remark)
 }

@@ -58,6 +58,10 @@ impl RocketMq {
         Ok(RocketMq { cluster: Arc::new(Cluster { name_servers, account }), max_message_bytes })
     }
 
+    pub async fn probe(&self) -> Result<(), String> {
+        brokers::probe(&self.cluster).await
+    }
+
     pub fn route(&self, settings: &RouteSettings) -> Result<Arc<dyn Destination>, String> {
         let topic = settings.target_or_topic();
         let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "%|_-".contains(letter);

@@ -54,6 +54,15 @@ impl Webhook {
         route(Arc::new(poster), settings, self.max_message_bytes)
     }
 
+    /// Few endpoints serve HEAD, so any answer will do but a refusal of the caller and a gateway's failure.
+    pub async fn probe(&self) -> Result<(), String> {
+        let request = self.endpoint.client(super::PROBE_TIME)?.head(self.endpoint.url.clone());
+        match request.send().await.map_err(describe)?.status() {
+            status if matches!(status.as_u16(), 401 | 502..=504) => Err(format!("the endpoint answered {status}")),
+            _ => Ok(()),
+        }
+    }
+
     fn url_of(&self, target: Option<&str>) -> Result<Url, String> {
         let mut url = self.endpoint.url.clone();
         let Some(target) = target.filter(|target| !target.is_empty()) else { return Ok(url) };

@@ -50,6 +50,7 @@ pub struct Place {
 
 struct Running {
     engine: Arc<Engine>,
+    store: Arc<Session>,
     guests: JoinSet<()>,
     _producers: Vec<AttachedChecker>,
 }
@@ -106,11 +107,30 @@ impl World {
             ..self.options()
         };
         let engine = Arc::new(Engine::start(specs.collect(), options).await.expect("a shared store is not waited for"));
+        let _producers = self.attach_producers(node, &engine);
+        *self.place(node).running.lock() = Some(Running { engine, store, guests: JoinSet::new(), _producers });
+    }
+
+    fn attach_producers(self: &Arc<World>, node: usize, engine: &Engine) -> Vec<AttachedChecker> {
         let attach = |(site, stream): (usize, &tmc_engine::Stream)| {
             stream.attach_checker(Arc::new(FakeChecker { world: self.clone(), site }))
         };
-        let _producers = engine.all_streams().enumerate().filter(|_| node == 0).map(attach).collect();
-        *self.place(node).running.lock() = Some(Running { engine, guests: JoinSet::new(), _producers });
+        engine.catalog().all_streams().enumerate().filter(|_| node == 0).map(attach).collect()
+    }
+
+    /// Half of the time the data source is replaced too, as by a new password.
+    async fn reconfigure_place(self: &Arc<World>, node: usize) {
+        let running = &self.place(node).running;
+        let Some((engine, mut store)) = running.lock().as_ref().map(|it| (it.engine.clone(), it.store.clone())) else {
+            return;
+        };
+        if let Some(database) = self.cluster.database.lock().clone().filter(|_| self.chance(50)) {
+            store = Arc::new(Session::new(self.clone(), node, database));
+        }
+        self.reconfigure(&engine, |site| StreamSpec { checker: None, ..self.stream_spec(site, store.clone()) }).await;
+        if let Some(running) = &mut *running.lock() {
+            (running.store, running._producers) = (store, self.attach_producers(node, &engine));
+        }
     }
 }
 
@@ -139,7 +159,7 @@ async fn trouble_node(world: Arc<World>, node: usize) {
     };
     while world.now() < world.calm_at {
         world.pause(0..4000).await;
-        match world.pick(0..7) {
+        match world.pick(0..8) {
             0 | 1 => {
                 suffer(Condition::Frozen, 1000..6000).await;
                 suffer(Condition::Waking, 0..1000).await;
@@ -147,6 +167,7 @@ async fn trouble_node(world: Arc<World>, node: usize) {
             2 => suffer(Condition::CutFromDatabase, 100..6000).await,
             3 => suffer(Condition::CutFromPeers, 100..7000).await,
             4 => suffer(Condition::Flaky, 100..3000).await,
+            7 => world.reconfigure_place(node).await,
             how => {
                 if let Some(engine) = place.engine().filter(|_| how == 5) {
                     engine.stop().await;

@@ -106,7 +106,7 @@ impl Caller {
             for topic in &publishing.topics {
                 self.take_checks_of(&mut client.lock(), &Some(topic.clone()))?;
             }
-            let largest = caller.streams("")?.iter().map(|stream| stream.policy().max_body_bytes).max();
+            let largest = caller.streams_to_read("")?.iter().map(|stream| stream.policy().max_body_bytes).max();
             publishing.max_body_size = largest.unwrap_or(limits::DEFAULT_BODY_BYTES) as i32;
             let Retry { attempts, backoff, max_backoff } = SEND_RETRY;
             let doubling = pb::retry_policy::Exponential {

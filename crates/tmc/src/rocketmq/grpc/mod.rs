@@ -122,10 +122,7 @@ impl Door {
         let access_key = part("Credential=").and_then(|credential| credential.split('/').next());
         let signature = part("Signature=").and_then(|hex| const_hex::decode(hex).ok()).unwrap_or_default();
         let signed = text_of(headers, "x-mq-date-time").as_bytes();
-        self.gateway
-            .accounts
-            .admit(&self.gateway.api, access_key, |key| key.has_signed_text(signed, &signature))
-            .cloned()
+        self.gateway.api.app_of_account(access_key, |key| key.has_signed_text(signed, &signature))
     }
 }
 

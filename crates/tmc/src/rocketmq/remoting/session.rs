@@ -88,8 +88,8 @@ impl Session {
     }
 
     fn admit(&mut self, frame: &Frame) -> Result<Caller, Error> {
-        let Gateway { api, accounts, .. } = &*self.gateway;
-        let app = accounts.admit(api, frame.field("AccessKey"), |key| key.has_signed(frame))?;
+        let api = &self.gateway.api;
+        let app = &api.app_of_account(frame.field("AccessKey"), |key| key.has_signed(frame))?;
         if self.app.get_or_insert_with(|| app.clone()) != app {
             return Err(Error::new(Code::Forbidden, "one connection serves one application"));
         }

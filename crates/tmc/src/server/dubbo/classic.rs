@@ -180,7 +180,8 @@ impl Conversation {
         }
         if bytes > SMALL_BYTES && self.share.is_none() {
             let crowded = |_| Error::new(Code::Overloaded, "too many bytes of other requests are still arriving");
-            self.share = Some(self.port.arriving.clone().try_acquire_many_owned(bytes as u32).map_err(crowded)?);
+            let share = bytes.min(self.port.limits.max_reading_bytes) as u32;
+            self.share = Some(self.port.arriving.clone().try_acquire_many_owned(share).map_err(crowded)?);
         }
         Ok(())
     }

@@ -64,7 +64,9 @@ impl Dubbo {
     ) -> anyhow::Result<Dubbo> {
         let address = config.listen.unwrap_or(SocketAddr::new(node.ip(), USUAL_PORT));
         if !api.has_keys() && !address.ip().to_canonical().is_loopback() {
-            bail!("with no keys configured, TMC listens on loopback only, and `dubbo.listen` is {address}");
+            bail!(
+                "with no keys, TMC listens on loopback only, and `dubbo.listen` is {address}; see `tmc key create --help`"
+            );
         }
         let socket = listener::bind(address).with_context(|| format!("cannot listen for Dubbo on {address}"))?;
         let address = socket.local_addr()?;
@@ -81,9 +83,9 @@ impl Dubbo {
         };
         let registration = Registration::start(&config, &public, api.tls.is_some());
 
-        let (leaving, reading_bytes) = (CancellationToken::new(), limits.max_reading_bytes.max(api.max_json_bytes()));
+        let (leaving, reading_bytes) = (CancellationToken::new(), limits.max_reading_bytes);
         let port = Arc::new(Port {
-            service: MessageService { api: api.clone(), targets: config.targets },
+            service: MessageService { api: api.clone() },
             limits,
             leaving: leaving.clone(),
             arriving: Arc::new(Semaphore::new(reading_bytes.min(Semaphore::MAX_PERMITS))),

@@ -1,0 +1,114 @@
+//! The start-up file, and what it comes to with live changes laid over it.
+
+use super::entries::{self, Entries, Path};
+use super::ledger::{Ledger, Override};
+use super::{invalid, secrets};
+use crate::config::{self, Config, DataSource, MAIN, Problem, Usual, problems};
+use anyhow::{Context, anyhow};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use tmc_engine::Archive;
+use tmc_lifecycle::Error;
+use tmc_stores::log::LogStore;
+
+pub struct Startup {
+    folder: PathBuf,
+    pub(super) entries: Entries,
+    pub(super) shown: Entries,
+    pub data_sources: BTreeMap<String, DataSource>,
+}
+
+/// One version of the configuration.
+pub struct Resolved {
+    pub config: Config,
+    pub entries: Entries,
+    /// The same entries with their secrets hidden.
+    pub shown: Entries,
+}
+
+impl Startup {
+    pub fn load(file: Option<&std::path::Path>) -> anyhow::Result<Startup> {
+        let (text, file) = (file.map_or(Ok(String::new()), config::text_of)?, file.unwrap_or("".as_ref()));
+        let Config { data_sources, shown, .. } = Config::parse(&text, file)?;
+        let split =
+            |text: &str| entries::parse("the file", text.trim_start_matches('\u{feff}')).map(entries::of_document);
+        let (mut entries, shown) = (split(&text)?, split(&shown)?);
+        secrets::hash_keys(&mut entries);
+        Ok(Startup { folder: file.parent().unwrap_or(file).into(), entries, shown, data_sources })
+    }
+
+    /// The data source that keeps the ledger. With none, the embedded store does.
+    pub fn home(&self) -> Option<(&String, &DataSource)> {
+        self.data_sources.get_key_value(MAIN).or(self.data_sources.first_key_value())
+    }
+
+    pub fn archive(&self, embedded: Option<Arc<LogStore>>) -> Option<Arc<dyn Archive>> {
+        self.home().map(|(_, home)| home.store.clone() as _).or(embedded.map(|store| store as _))
+    }
+
+    /// Whether only this file can set the entry.
+    pub fn keeps(&self, path: &Path) -> bool {
+        entries::is_fixed(path) || self.home().is_some_and(|(home, _)| *path == Path::of(["data_sources", home]))
+    }
+
+    /// Reads the ledger without opening the embedded store in `data`. When the file has given it a new home, it is
+    /// brought there, since keys and revocations must not be left behind.
+    pub async fn find_ledger(&self, data: &std::path::Path) -> anyhow::Result<Ledger> {
+        let decode =
+            |stored: Option<_>| stored.map_or(Ok(Ledger::default()), Ledger::decode).map_err(|it| anyhow!(it.detail));
+        let Some((name, DataSource { store, .. })) = self.home() else { return decode(LogStore::archived_in(data)?) };
+        let unusable = || format!("the data source {name:?} cannot be used");
+        if store.read(0).await.with_context(unusable)?.is_none()
+            && let Some((version, value)) = self.left_behind(name, data).await?
+        {
+            store.replace(0, version, value).await.with_context(unusable)?;
+        }
+        decode(store.read(0).await.with_context(unusable)?)
+    }
+
+    async fn left_behind(&self, home: &str, data: &std::path::Path) -> anyhow::Result<Option<(u64, bytes::Bytes)>> {
+        let others = self.data_sources.iter().filter(|(name, _)| *name != home).map(|(_, other)| other.store.read(0));
+        let found = futures_util::future::join_all(others).await.into_iter().flatten();
+        Ok(found.chain([LogStore::archived_in(data)?]).flatten().max_by_key(|(version, _)| *version))
+    }
+
+    /// An override of something whose stream or application the file no longer has is left out.
+    pub(super) fn overlaid(&self, overrides: &[Override]) -> Result<Entries, Error> {
+        let mut entries = self.entries.clone();
+        for Override { path, value, .. } in overrides.iter().filter(|it| !self.keeps(&it.path)) {
+            let Some(value) = value else {
+                entries.shift_remove(path);
+                continue;
+            };
+            let lost = || invalid(format!("a live change of {path} needs a secret that the start-up file had there"));
+            entries.insert(path.clone(), secrets::follow_references(value, self.entries.get(path)).ok_or_else(lost)?);
+        }
+        let is_whole =
+            |path: &&Path| std::iter::successors(path.parent(), Path::parent).all(|it| entries.contains_key(&it));
+        Ok(entries::with_an_app(
+            entries.keys().filter(is_whole).map(|path| (path.clone(), entries[path].clone())).collect(),
+        ))
+    }
+
+    pub(super) fn assemble(&self, entries: Entries) -> Result<Resolved, Vec<Problem>> {
+        let usual = if self.data_sources.is_empty() { Usual::Embedded } else { Usual::Main };
+        let mut config = Config::assemble(&entries::to_document(&entries), &self.folder, usual)?;
+        let shown = entries::of_document(std::mem::take(&mut config.shown).parse().unwrap_or_default());
+        Ok(Resolved { config, entries, shown })
+    }
+
+    /// Reads files, and takes a while for a large configuration.
+    pub fn resolve(&self, ledger: &Ledger) -> Result<Resolved, Error> {
+        let name = format!("version {} of the configuration", ledger.version);
+        self.assemble(self.overlaid(&ledger.overrides)?)
+            .map_err(|problems| invalid(problems::by_path(&name, &problems)))
+    }
+
+    /// The entries that were edited in the file after a live change had taken them over, so that the edit does nothing.
+    pub fn overruled<'a>(&'a self, ledger: &'a Ledger, running: &'a Entries) -> impl Iterator<Item = &'a Path> {
+        let was_edited = |it: &&Override| self.shown.get(&it.path) != it.over.as_ref();
+        let paths = ledger.overrides.iter().filter(was_edited).map(|it| &it.path);
+        paths.filter(|path| self.entries.get(*path) != running.get(*path))
+    }
+}
