@@ -1,5 +1,6 @@
 //! What it means to be a store. Each store runs every case of `cases` and `sizes`.
 
+mod archive;
 mod cases;
 mod model;
 mod sizes;
@@ -73,6 +74,12 @@ macro_rules! tests {
 }
 
 conforms!(embedded, Embedded { folder: tempfile::tempdir().unwrap(), store: None });
+
+#[tokio::test]
+async fn the_embedded_store_keeps_the_configuration() {
+    let folder = tempfile::tempdir().unwrap();
+    archive::one_of_many_rivals_replaces_the_configuration(LogStore::open(folder.path()).unwrap()).await;
+}
 
 #[cfg(feature = "services")]
 mod sql;

@@ -89,6 +89,10 @@ pub struct BenchArgs {
     /// Spread transactions over this many order keys, and count those that arrive out of order
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000), help_heading = "Load")]
     pub order_keys: Option<u32>,
+    /// Spread callers over this many streams, each with a session and a consumer. Stream and topic get `-0`, `-1`, …
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000), help_heading = "Load")]
+    #[arg(conflicts_with_all = ["interface", "writer", "broker", "target", "abandon"])]
+    pub streams: Option<u32>,
     /// Delay each message, and report how late it arrives
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Load")]
     #[arg(conflicts_with_all = ["order_keys", "abandon", "warm_up"])]
@@ -138,7 +142,7 @@ impl BenchArgs {
             (None, _) if self.fence.is_some() => 64,
             (Some(Floor::Rabbitmq), _) => 1024,
             (Some(Floor::Kafka), _) => 16_384,
-            (None, Interface::Session) => 2048,
+            (None, Interface::Session) => (16 * u64::from(self.streams.unwrap_or(1))).max(2048),
             (None, Interface::Grpc) => 512,
             (None, Interface::Http) => 256,
             (None, Interface::HttpBatch) => 16,
@@ -147,6 +151,11 @@ impl BenchArgs {
         let affordable = (64 << 20) / (u64::from(self.body_bytes) * self.batch());
         let callers = self.callers.unwrap_or(affordable.clamp(1, saturating) as u32);
         callers.min(self.order_keys.unwrap_or(u32::MAX))
+    }
+
+    /// A stream's or topic's name, as the caller with this index has it.
+    pub fn for_caller(&self, name: &str, index: u32) -> String {
+        self.streams.map_or(name.into(), |streams| format!("{name}-{}", index % streams))
     }
 
     pub fn batch(&self) -> u64 {

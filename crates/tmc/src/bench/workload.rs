@@ -40,12 +40,14 @@ pub struct Workload {
     /// It has every order key that equals its index modulo the number of callers.
     index: u32,
     order_key: u32,
+    topic: String,
     delay: Option<String>,
 }
 
 impl Workload {
     pub fn new(run: &Run, index: u32) -> Workload {
-        Workload { random: fastrand::Rng::new(), index, order_key: index, delay: run.args.delay.map(text::of_duration) }
+        let (topic, delay) = (run.args.for_caller(&run.topic, index), run.args.delay.map(text::of_duration));
+        Workload { random: fastrand::Rng::new(), index, order_key: index, topic, delay }
     }
 
     pub fn next(&mut self, run: &Run, number: u64, started: Duration) -> pb::NewTransaction {
@@ -56,7 +58,7 @@ impl Workload {
         let mut body = vec![0; args.body_bytes as usize];
         self.random.fill(&mut body[STAMP_BYTES..]);
         Stamp { run: run.id, number, started, order_key }.write(&mut body);
-        let message = pb::Message { topic: run.topic.clone(), body, delay: self.delay.clone(), ..Default::default() };
+        let message = pb::Message { topic: self.topic.clone(), body, delay: self.delay.clone(), ..Default::default() };
         pb::NewTransaction {
             id: self.random_name(),
             business_key: Some(self.random_name()),

@@ -58,7 +58,7 @@ impl Startup {
         let decode =
             |stored: Option<_>| stored.map_or(Ok(Ledger::default()), Ledger::decode).map_err(|it| anyhow!(it.detail));
         let Some((name, DataSource { store, .. })) = self.home() else { return decode(LogStore::archived_in(data)?) };
-        let unusable = || format!("the data source {name:?} cannot be used");
+        let unusable = || format!("the data source {name:?}, which keeps the live configuration, cannot be read");
         if store.read(0).await.with_context(unusable)?.is_none()
             && let Some((version, value)) = self.left_behind(name, data).await?
         {

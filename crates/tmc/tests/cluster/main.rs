@@ -3,6 +3,7 @@
 mod alerts;
 mod faults;
 mod forwarding;
+mod live;
 #[path = "../durability/load.rs"]
 mod load;
 mod logs;

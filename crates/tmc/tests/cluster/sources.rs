@@ -48,7 +48,7 @@ async fn a_node_does_not_start_where_it_could_not_keep_its_promises() {
     let url = POSTGRES.create_database("refusals");
     let main = data_source("main", &url);
     let nowhere = data_source("main", &format!("postgres://tmc:hunter2@127.0.0.1:{}/tmc", tmc_testbed::free_port()));
-    assert!(refusal(&nowhere).await.contains("\"main\" cannot be reached"));
+    assert!(refusal(&nowhere).await.contains("\"main\", which keeps the live configuration, cannot be read"));
 
     let twice = main.clone() + &data_source("again", &url) + &stream_config("a") + &stream_config("b");
     assert!(refusal(&(twice + "data_source = 'again'\n")).await.contains("are one database"));
@@ -70,7 +70,11 @@ async fn a_stream_never_starts_afresh_while_another_data_source_may_hold_it() {
     first.terminate().await;
     assert!(refusal(&moved(&old)).await.contains("tmc store move --from main"));
     let down = format!("postgres://tmc@127.0.0.1:{}/tmc", tmc_testbed::free_port());
-    assert!(refusal(&moved(&down)).await.contains("which may hold it, cannot be read"));
+    assert!(
+        refusal(&moved(&down).replace("data_sources.main", "data_sources.old"))
+            .await
+            .contains("which may hold it, cannot be read")
+    );
 
     let (embedded, _) = start(&stream_config("orders")).await;
     let mut beside = Server::stopped(TMC, &(new + &stream_config("orders") + "data_source = 'next'\n"));

@@ -123,6 +123,7 @@ macro_rules! shared_store_conforms {
             $source,
             roster::members_see_each_other,
             roster::one_of_many_rivals_is_assigned,
+            roster::the_configuration_is_kept,
             faults::a_crash_at_any_moment_loses_nothing,
             faults::a_purge_leaves_nothing_behind,
             format::format_1_is_read_and_written,

@@ -61,3 +61,9 @@ pub async fn one_of_many_rivals_is_assigned(source: Source) {
     assert_eq!(store.assign(&name("shop", "new"), current, current).await, Ok(false));
     assert_eq!(store.streams().await, Ok(Vec::new()));
 }
+
+pub async fn the_configuration_is_kept(source: Source) {
+    let store = source.store();
+    store.check().await.unwrap();
+    crate::archive::one_of_many_rivals_replaces_the_configuration(store).await;
+}

@@ -35,9 +35,13 @@ pub fn server_config(run: &Run) -> String {
         _ => ("queue", String::new()),
     };
     let [app, stream] = [&run.args.access.app, &run.args.access.stream].map(|it| it.as_deref().unwrap_or("default"));
-    let [app, stream, topic, target] = [app, stream, &run.topic, run.target()].map(quoted);
-    let route = format!("topic = {topic}\ndestination = '{destination}'\ntarget = {target}");
-    format!("{table}\n[[apps.{app}.streams.{stream}.routes]]\n{route}\n")
+    let route = |index| {
+        let [stream, topic, target] =
+            [stream, &run.topic, run.target()].map(|it| quoted(&run.args.for_caller(it, index)));
+        let route = format!("topic = {topic}\ndestination = '{destination}'\ntarget = {target}");
+        format!("[[apps.{}.streams.{stream}.routes]]\n{route}\n", quoted(app))
+    };
+    format!("{table}\n{}", String::from_iter((0..run.args.streams.unwrap_or(1)).map(route)))
 }
 
 pub fn producer(run: &Run, client: &Client) -> ProducerBuilder {
@@ -73,7 +77,7 @@ pub async fn start_readers(run: &Arc<Run>, client: Option<&Client>) -> anyhow::R
     }
     let client = client.context("there is nothing to read from")?;
     Ok(match args.interface {
-        Interface::Session => reading(run, [session::consumer(run, client).await?]),
+        Interface::Session => reading(run, session::consumers(run, client).await?),
         Interface::Grpc => reading(run, vec![grpc::queue(client).await?; POLLERS]),
         Interface::Http | Interface::HttpBatch => {
             let site = http::Site::new(run, client, "")?;
@@ -89,6 +93,13 @@ pub async fn start_callers(run: &Arc<Run>, client: Option<&Client>) -> anyhow::R
         let producer = producer(run, client).fence(fence).connect().await?;
         let callers = (0..args.callers()).map(|_| fence::Fenced::open(run, producer.clone()));
         return Ok(calling_with(run, futures_util::future::try_join_all(callers).await?));
+    }
+    if let Some(streams) = args.streams {
+        let (stream, mut producers) = (args.access.stream.as_deref().unwrap_or("default"), Vec::new());
+        for index in 0..streams {
+            producers.push(client.producer().stream(args.for_caller(stream, index)).connect().await?);
+        }
+        return Ok(calling_with(run, producers.into_iter().cycle().take(args.callers() as usize).collect()));
     }
     // It finds a wrong key or stream before the load starts, and the name of the only stream.
     let producer = producer(run, client).connect().await?;

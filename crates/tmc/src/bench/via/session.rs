@@ -21,9 +21,13 @@ impl Caller for Producer {
     }
 }
 
-pub async fn consumer(run: &Run, client: &Client) -> anyhow::Result<Consumer> {
-    let prefetch = PREFETCH_MESSAGES.min(PREFETCH_BYTES / run.args.body_bytes);
-    Ok(client.consumer(run.target(), GROUP).prefetch(prefetch as usize).connect().await?)
+pub async fn consumers(run: &Run, client: &Client) -> anyhow::Result<Vec<Consumer>> {
+    let (prefetch, mut consumers) = (PREFETCH_MESSAGES.min(PREFETCH_BYTES / run.args.body_bytes), Vec::new());
+    for index in 0..run.args.streams.unwrap_or(1) {
+        let topic = run.args.for_caller(run.target(), index);
+        consumers.push(client.consumer(topic, GROUP).prefetch(prefetch as usize).connect().await?);
+    }
+    Ok(consumers)
 }
 
 impl Reader for Consumer {
