@@ -5,8 +5,8 @@ mod databases;
 mod destinations;
 mod http;
 mod input;
-mod outlet;
 pub mod inventory;
+mod outlet;
 pub mod settings;
 mod tls;
 

@@ -13,7 +13,10 @@ impl Api {
         let mut alerts = Vec::from_iter(self.stores.embedded.iter().flat_map(|store| store.damage()).map(damaged));
         let certificate = |detail| pb::Alert { kind: "certificate".into(), detail, ..Default::default() };
         alerts.extend(self.tls.as_ref().and_then(|tls| tls.trouble()).map(certificate));
-        for (name, unfinished) in &self.stores.stranded {
+        let of_configuration =
+            |(kind, detail): (&str, _)| pb::Alert { kind: kind.into(), detail, ..Default::default() };
+        alerts.extend(self.live.troubles().into_iter().map(of_configuration));
+        for (name, unfinished) in self.live.stranded() {
             let detail = format!("transactions that wait for the stream to be configured again: {unfinished}");
             let (kind, app, stream) = ("removed_stream".into(), Some(name.app.clone()), Some(name.stream.clone()));
             alerts.push(pb::Alert { kind, detail, app, stream, route: None });

@@ -32,7 +32,7 @@ impl Caller {
         let entry = |(path, value): (&Path, &toml::Value)| pb::ConfigEntry {
             path: path.to_string(),
             steps: path.0.clone(),
-            value: value.as_table().map_or_else(|| value.to_string(), ToString::to_string),
+            value: value.as_table().map_or_else(|| value.to_string(), live::to_settings),
             origin: if live.contains(path) { "live" } else { "file" }.into(),
             fixed: self.api.live.editor.startup.keeps(path),
         };

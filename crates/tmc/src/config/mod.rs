@@ -50,8 +50,6 @@ pub struct Config {
     pub(crate) tls: Option<Arc<crate::server::Tls>>,
     pub(crate) accounts: Arc<crate::rocketmq::Accounts>,
     pub(crate) probes: Probes,
-    /// The text that it was read from, with `{ hidden = "…" }` for each secret.
-    pub(crate) shown: String,
 }
 
 #[derive(Clone, Copy)]
@@ -105,24 +103,28 @@ impl Config {
     /// Reports all problems at once. `file` names the text in them, and relative paths start at its folder.
     pub fn parse(text: &str, file: &Path) -> anyhow::Result<Config> {
         let text = text.trim_start_matches('\u{feff}');
-        let document = Document::parse(text);
-        let (config, problems) = Config::read(text, &document, file.parent().unwrap_or(file), Usual::Main);
-        document.judge(&file.display().to_string(), problems).map(|()| config).map_err(|errors| anyhow!(errors))
+        let (document, source) = (Document::parse(text), Source::new(file.parent().unwrap_or(file)));
+        let config = Config::read(source.root(&document.root).fields(), Usual::Main);
+        document
+            .judge(&file.display().to_string(), source.problems())
+            .map(|()| config)
+            .map_err(|errors| anyhow!(errors))
     }
 
-    /// For a text that TMC has written, and whose syntax is therefore right.
-    pub(crate) fn assemble(text: &str, folder: &Path, usual: Usual) -> Result<Config, Vec<Problem>> {
-        let (config, problems) = Config::read(text, &Document::parse(text), folder, usual);
-        if problems.is_empty() { Ok(config) } else { Err(problems) }
+    /// For a text that TMC has written, whose secrets are inline. Also gives it with `{ hidden = "…" }` for each.
+    pub(crate) fn assemble(text: &str, folder: &Path, usual: Usual) -> Result<(Config, toml::Table), Vec<Problem>> {
+        let (document, source) = (Document::parse(text), Source::new(folder));
+        let config = Config::read(source.root(&document.root).fields(), usual);
+        match (source.problems(), hide(text, source.secrets()).parse()) {
+            (problems, _) if !problems.is_empty() => Err(problems),
+            (_, Ok(shown)) => Ok((config, shown)),
+            (_, Err(_)) => {
+                Err(vec![Problem { at: 0, path: "the document".into(), why: "cannot be written as TOML".into() }])
+            }
+        }
     }
 
-    fn read(text: &str, document: &Document, folder: &Path, usual: Usual) -> (Config, Vec<Problem>) {
-        let source = Source::new(folder);
-        let config = Config::read_sections(source.root(&document.root).fields(), usual);
-        (Config { shown: hide(text, source.secrets()), ..config }, source.problems())
-    }
-
-    fn read_sections(root: Table, usual: Usual) -> Config {
+    fn read(root: Table, usual: Usual) -> Config {
         let (mut keys, mut probes) = (Keys::default(), Probes::default());
         let sources = data_sources::read(&root, usual, &mut probes);
         let (limits, destinations) =
@@ -141,7 +143,6 @@ impl Config {
             dubbo: dubbo::front_end(&root),
             coordinator: dubbo::coordinator(&root),
             data_sources: sources.into_sound(),
-            shown: String::new(),
             limits,
             keys,
             apps,

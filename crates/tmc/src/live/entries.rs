@@ -163,7 +163,36 @@ pub fn to_document(entries: &Entries) -> String {
     for (path, value) in entries.iter().sorted_by_key(|(path, _)| path.0.len()) {
         insert(&mut document, path, value.clone());
     }
-    toml::to_string(&document).unwrap_or_default()
+    let mut text = String::new();
+    document.as_table().into_iter().for_each(|root| write(&Path::default(), root, &mut text));
+    text.trim_start().into()
+}
+
+/// One line for each, with tables inline.
+pub fn to_settings<'a>(settings: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
+    settings.into_iter().map(|(key, value)| format!("{} = {value}\n", Path::of([&**key]))).collect()
+}
+
+/// Each entry gets a header, and nothing else does.
+fn write(path: &Path, table: &Table, text: &mut String) {
+    let sections = |key: &str, value| -> Option<Vec<(Path, bool, &Table)>> {
+        let (here, value): (_, &Value) = (path.then(key), value);
+        match holding(&path.0, key)? {
+            Holding::One => Some(vec![(here, false, value.as_table()?)]),
+            Holding::ByName => {
+                value.as_table()?.iter().map(|(name, it)| Some((here.then(name), false, it.as_table()?))).collect()
+            }
+            Holding::Listed(_) => {
+                let items = value.as_array().filter(|items| !items.is_empty())?;
+                items.iter().map(|item| Some((here.clone(), true, item.as_table()?))).collect()
+            }
+        }
+    };
+    *text += &to_settings(table.iter().filter(|(key, value)| sections(key, value).is_none()));
+    for (path, is_item, table) in table.iter().filter_map(|(key, value)| sections(key, value)).flatten() {
+        *text += &if is_item { format!("\n[[{path}]]\n") } else { format!("\n[{path}]\n") };
+        write(&path, table, text);
+    }
 }
 
 fn insert(document: &mut Value, path: &Path, value: Value) -> Option<()> {

@@ -15,7 +15,7 @@ mod snapshot;
 mod startup;
 
 pub use editor::{Editor, Proposal, Request};
-pub use entries::{Path, to_document};
+pub use entries::{Path, to_document, to_settings};
 pub use follower::{Follower, keep_following};
 pub use importing::{import, keep_importing};
 pub use ledger::Ledger;

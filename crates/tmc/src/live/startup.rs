@@ -30,12 +30,12 @@ pub struct Resolved {
 impl Startup {
     pub fn load(file: Option<&std::path::Path>) -> anyhow::Result<Startup> {
         let (text, file) = (file.map_or(Ok(String::new()), config::text_of)?, file.unwrap_or("".as_ref()));
-        let Config { data_sources, shown, .. } = Config::parse(&text, file)?;
-        let split =
-            |text: &str| entries::parse("the file", text.trim_start_matches('\u{feff}')).map(entries::of_document);
-        let (mut entries, shown) = (split(&text)?, split(&shown)?);
+        let Config { data_sources, .. } = Config::parse(&text, file)?;
+        let mut entries = entries::of_document(entries::parse("the file", text.trim_start_matches('\u{feff}'))?);
         secrets::hash_keys(&mut entries);
-        Ok(Startup { folder: file.parent().unwrap_or(file).into(), entries, shown, data_sources })
+        let startup =
+            Startup { folder: file.parent().unwrap_or(file).into(), entries, shown: Entries::new(), data_sources };
+        Ok(Startup { shown: startup.resolve(&Ledger::default())?.shown, ..startup })
     }
 
     /// The data source that keeps the ledger. With none, the embedded store does.
@@ -93,9 +93,8 @@ impl Startup {
 
     pub(super) fn assemble(&self, entries: Entries) -> Result<Resolved, Vec<Problem>> {
         let usual = if self.data_sources.is_empty() { Usual::Embedded } else { Usual::Main };
-        let mut config = Config::assemble(&entries::to_document(&entries), &self.folder, usual)?;
-        let shown = entries::of_document(std::mem::take(&mut config.shown).parse().unwrap_or_default());
-        Ok(Resolved { config, entries, shown })
+        let (config, shown) = Config::assemble(&entries::to_document(&entries), &self.folder, usual)?;
+        Ok(Resolved { config, entries, shown: entries::of_document(shown) })
     }
 
     /// Reads files, and takes a while for a large configuration.

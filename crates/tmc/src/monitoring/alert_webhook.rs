@@ -45,7 +45,7 @@ fn stream_of(subject: &Subject) -> Option<StreamName> {
 }
 
 async fn look(api: &Api, book: &mut AlertBook) {
-    let (sources, streams) = (api.engine.sources(), Vec::from_iter(api.engine.all_streams().cloned()));
+    let (sources, streams) = (api.engine.sources(), Vec::from_iter(api.engine.catalog().all_streams().cloned()));
     let open: BTreeSet<_> = book.subjects().filter_map(stream_of).collect();
     let (mut found, mut unknown, mut moved) = (Vec::new(), BTreeSet::new(), Vec::new());
     for (stream, reading) in streams.iter().zip(join_all(streams.iter().map(Reading::of)).await) {

@@ -139,14 +139,24 @@ impl Server {
         let options = Options { membership, switchboard, tracer, ..Options::default() };
         let editor = Editor { startup: startup.into(), archive: stores.archive.clone() };
         let (live, engine) = Follower::start(editor, (ledger, &mut resolved), (&stores, stranded), options).await?;
-        let (config, api) =
-            (resolved.config, Arc::new(Api { engine, stores, live, address: advertised, tls, stopping: <_>::default() }));
+        let (config, api) = (
+            resolved.config,
+            Arc::new(Api { engine, stores, live, address: advertised, tls, stopping: <_>::default() }),
+        );
         let limits = crate::config::Limits { max_connections, ..config.limits };
         let listener = Listener::new(Front::new(api.clone(), &limits)?, limits, Security::of(&config.tls));
         let listening = AbortOnDropHandle::new(tokio::spawn(listener.run(socket, api.stopping.clone())));
         let chores = JoinSet::from_iter([live::keep_following(api.clone())]);
-        let mut server =
-            Server { api, address, listening, chores, exporter, dubbo: None, coordinator: None, rocketmq: Default::default() };
+        let mut server = Server {
+            api,
+            address,
+            listening,
+            chores,
+            exporter,
+            dubbo: None,
+            coordinator: None,
+            rocketmq: Default::default(),
+        };
         let starting = async {
             // After listening, since the other nodes call back.
             server.api.engine.settle().await.map_err(|error| anyhow::anyhow!(error.detail))?;

@@ -68,7 +68,6 @@ impl Cluster {
             self.links[victim].heal().await;
             tokio::time::sleep(Duration::from_millis(150)).await;
             let holds_lock = block_in_place(&is_locked);
-            println!("frozen with a lock: {holds_lock}");
             self.nodes[victim].signal(if holds_lock { Signal::STOP } else { Signal::CONT });
             holds_lock
         })

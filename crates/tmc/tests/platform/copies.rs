@@ -52,7 +52,7 @@ async fn a_copy_has_its_originals_routes_and_its_own_keys_addresses_and_data() {
 async fn a_copy_that_would_reach_what_its_original_reaches_is_refused() {
     let original = r#"
         destinations.events = { kind = "webhook", url = "http://127.0.0.1:1" }
-        apps.shop.fences.db.url = "postgres://127.0.0.1:1/shop"
+        apps.shop.fences.db.url = "postgres://tmc@127.0.0.1:1/shop"
         [apps.shop.streams.orders]
         check = { url = "http://127.0.0.1:1", headers.x-token = "t" }
         routes = [{ topic = "t", destination = "events" }]

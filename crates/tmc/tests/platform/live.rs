@@ -3,6 +3,7 @@
 use crate::command::*;
 use crate::support::*;
 use serde_json::json;
+use std::collections::BTreeSet;
 use tmc_client::Client;
 use tmc_testbed::{Endpoint, Reaction, free_port};
 
@@ -51,7 +52,7 @@ async fn a_change_is_previewed_applied_audited_kept_and_rolled_back() {
     let history = http.get("/v1/config/history").await.ok()["revisions"].take();
     assert_eq!(each(&history, "action"), ["rollback", "rollback", "apply"]);
     assert_eq!((&history[2]["by"], &history[2]["reason"]), (&"deploy".into(), &"a new topic".into()));
-    assert_eq!(changes(&history[2]), changes(&history[0]));
+    assert_eq!(BTreeSet::from_iter(changes(&history[2])), BTreeSet::from_iter(changes(&history[0])));
     assert!(tmc(&server, "", &["config", "history"]).await.unwrap().contains("apply by deploy: a new topic"));
 }
 

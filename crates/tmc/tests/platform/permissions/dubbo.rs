@@ -15,8 +15,7 @@ pub async fn try_all(shop: &Shop, who: Who, is_triple: bool) -> Vec<Tried> {
         let more = more.iter().map(|&(name, value)| (name, value.into()));
         Value::map([("application", app.clone()), ("stream", "orders".into())].into_iter().chain(more))
     };
-    let declarations =
-        INTERFACE.lines().filter(|line| line.starts_with("    ") && line.ends_with(");") && !line.contains("return "));
+    let declarations = INTERFACE.lines().filter(|line| line.ends_with("throws TmcException;"));
     for (method, parameters) in declarations.filter_map(|line| line.split_once('(')) {
         let method = method.rsplit(' ').next().unwrap();
         let arguments = match parameters.split([' ', '<']).next().unwrap() {
@@ -49,7 +48,7 @@ fn shown(answer: &Result<Value, Value>) -> String {
 }
 
 async fn over_classic(shop: &Shop, who: Who, method: &str, arguments: Vec<Value>) -> Result<Value, Value> {
-    let (attachments, mut frame) = (Value::map(who.key().map(|key| ("token", key.into()))), Vec::new());
+    let (attachments, mut frame) = (Value::map(who.key().map(|key| ("token", Value::from(key)))), Vec::new());
     let (service, parameters) = (SERVICE.into(), "La;".repeat(arguments.len()));
     Call { service, version: None, method: method.into(), parameters, arguments, attachments }.write(1, &mut frame);
     let (mut socket, mut head) =
