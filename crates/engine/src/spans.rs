@@ -63,7 +63,7 @@ impl Stream {
         traced.content.messages.iter_mut().for_each(|message| message.join_trace(context));
         if traced
             .validate(self.policy().max_body_bytes, self.now())
-            .and_then(|()| self.can_route(&traced.content))
+            .and_then(|()| self.wiring().can_route(&traced.content))
             .is_ok()
         {
             *prepare = traced;
