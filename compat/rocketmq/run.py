@@ -12,6 +12,7 @@ from pathlib import Path
 import grpc_cases
 import journeys
 import remoting_cases
+import tls_cases
 from scene import Scene, Theatre
 from stage import Stage
 
@@ -46,6 +47,8 @@ def main(root: Path, words: list[str]) -> int:
     for case, clients in remoting_cases.CASES + grpc_cases.CASES:
         cases |= {f"{case.__name__}-{client}": partial(in_scene, case, client) for client in clients}
     cases["certificate"] = grpc_cases.the_configured_certificate_is_served
+    for client in tls_cases.CLIENTS:
+        cases[f"tls-{client}"] = partial(tls_cases.a_transaction_is_checked_and_consumed, client)
     chosen = [name for name in cases if not words or any(word in name for word in words)]
     try:
         with ThreadPoolExecutor(14) as pool:

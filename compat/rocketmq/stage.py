@@ -49,13 +49,15 @@ class Stage:
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         self.folder = folder
+        self.environment = dict(os.environ)
         self.processes: list[subprocess.Popen[str]] = []
 
     def spawn(self, log: str, *command: object, piped: bool = False) -> subprocess.Popen[str]:
         with (self.folder / f"{log}.log").open("a") as errors:
             pipe, words = subprocess.PIPE, [str(word) for word in command]
+            output, env = pipe if piped else errors, self.environment
             process = subprocess.Popen(
-                words, stdin=pipe, stdout=pipe if piped else errors, stderr=errors, text=True, start_new_session=True
+                words, stdin=pipe, stdout=output, stderr=errors, env=env, text=True, start_new_session=True
             )
         self.processes.append(process)
         return process
