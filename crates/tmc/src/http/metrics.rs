@@ -19,8 +19,9 @@ static SCRAPES: Semaphore = Semaphore::const_new(4);
 pub async fn scrape(caller: Caller, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
     let mut codings = headers.get_all(ACCEPT_ENCODING).iter().flat_map(|it| it.to_str()).flat_map(|it| it.split(','));
     let packs = codings.any(|coding| coding.trim().eq_ignore_ascii_case("gzip"));
-    let turn = SCRAPES.acquire().await;
+    // Before its turn, so that one application's silent stream holds up no other's scrape.
     let readings = caller.readings().await?;
+    let turn = SCRAPES.acquire().await;
     // A thousand streams would hold up every call on this thread.
     let written = tokio::task::spawn_blocking(move || (write(readings, packs), drop(turn)).0).await;
     let body = written.ok().flatten().ok_or_else(|| Error::new(Code::Unavailable, "the metrics cannot be written"))?;

@@ -13,21 +13,24 @@ const LOOKS_TO_END: u32 = 4;
 const CHANGES_AT_ONCE: usize = 100;
 
 /// What an alert is about. Its detail may change while it lasts.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Subject {
     pub kind: String,
     pub app: Option<String>,
     pub stream: Option<String>,
     pub route: Option<String>,
     pub data_source: Option<String>,
+    /// For a trouble of one node's own, so that its end there does not end it for the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 impl Subject {
     pub fn of(pb::Alert { kind, detail, app, stream, route }: pb::Alert) -> (Subject, String) {
-        (Subject { kind, app, stream, route, data_source: None }, detail)
+        (Subject { kind, app, stream, route, data_source: None, node: None }, detail)
     }
 
-    /// The same on every node.
+    /// The same on every node that has this subject.
     fn id(&self) -> String {
         let digest = Sha256::digest(serde_json::to_vec(self).unwrap_or_default());
         digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()

@@ -69,16 +69,16 @@ async fn look(api: &Api, book: &mut AlertBook) {
     }
     // Every node knows of a removed stream, so one speaks for all.
     let speaks = sources.first().is_none_or(is_first_node);
-    for alert in api.alerts_of_node() {
-        match (alert.app.is_none() || speaks, Subject::of(alert)) {
-            (true, alert) => found.push(alert),
-            (false, (subject, _)) => book.forget(&subject),
+    for (subject, detail) in api.alerts_of_node().into_iter().map(Subject::of) {
+        match subject.app {
+            None => found.push((Subject { node: Some(api.address.clone()), ..subject }, detail)),
+            Some(_) if speaks => found.push((subject, detail)),
+            Some(_) => book.forget(&subject),
         }
     }
     // Without their database the nodes cannot agree on who speaks, so each does.
     for SourceView { name, trouble, .. } in sources {
-        let subject =
-            Subject { kind: "unavailable".into(), app: None, stream: None, route: None, data_source: Some(name) };
+        let subject = Subject { kind: "unavailable".into(), data_source: Some(name), ..Subject::default() };
         found.extend(trouble.map(|error| (subject, error.to_string())));
     }
     book.see(found, |subject| stream_of(subject).is_some_and(|name| unknown.contains(&name)));
