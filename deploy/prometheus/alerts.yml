@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "Calls to {{ $labels.app }}/{{ $labels.stream }} end in {{ $labels.code }}"
 
+      - alert: TmcOverQuota
+        expr: sum by (job, app) (rate(tmc_call_errors_total{code="quota_exceeded"}[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.app }} is at its quota, so prepares are refused"
+
       - alert: TmcSlowSync
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(tmc_sync_seconds_bucket[5m]))) > 0.3
         for: 10m

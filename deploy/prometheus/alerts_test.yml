@@ -84,6 +84,19 @@ tests:
           - exp_labels: { job: tmc, severity: critical, app: shop, stream: orders, code: overloaded }
             exp_annotations: { summary: "Calls to shop/orders end in overloaded" }
 
+  - name: an application that stays at its quota
+    interval: 1m
+    input_series:
+      - series: 'tmc_call_errors_total{job="tmc",instance="a:7400",app="shop",stream="orders",code="quota_exceeded"}'
+        values: "0+5x10"
+    alert_rule_test:
+      - { eval_time: 4m, alertname: TmcOverQuota }
+      - eval_time: 8m
+        alertname: TmcOverQuota
+        exp_alerts:
+          - exp_labels: { job: tmc, severity: warning, app: shop }
+            exp_annotations: { summary: "shop is at its quota, so prepares are refused" }
+
   - name: one slow disk
     interval: 1m
     input_series:

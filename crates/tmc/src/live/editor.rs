@@ -74,7 +74,7 @@ impl Editor {
             ledger.history.back().filter(|_| is_stored)
         {
             let paths = Vec::from_iter(differences.iter().map(|it| &it.path).take(20));
-            tracing::info!(version, action, ?by, ?reason, ?paths, "the configuration was changed");
+            tracing::info!(version, action, by, reason, ?paths, "the configuration was changed");
         }
         Ok(is_stored)
     }

@@ -123,7 +123,7 @@ impl Follower {
         let mut troubles = self.troubles.lock();
         match trouble {
             Some(detail) if troubles.insert(kind, detail.clone()).as_ref() != Some(&detail) => {
-                tracing::warn!(kind, ?detail, "something needs a person")
+                tracing::warn!(kind, detail, "something needs a person")
             }
             None if troubles.remove(kind).is_some() => tracing::info!(kind, "it needs a person no more"),
             _ => {}

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_connectors::Outlet;
-use tmc_engine::{Clock, NodeState, SourceView, Stream, StreamName, SystemClock};
+use tmc_engine::{Clock, SourceView, Stream, StreamName, SystemClock};
 
 pub struct AlertWebhook {
     pub outlet: Outlet,
@@ -68,7 +68,7 @@ async fn look(api: &Api, book: &mut AlertBook) {
         }
     }
     // Every node knows of a removed stream, so one speaks for all.
-    let speaks = sources.first().is_none_or(is_first_node);
+    let speaks = api.engine.is_first_node();
     for (subject, detail) in api.alerts_of_node().into_iter().map(Subject::of) {
         match subject.app {
             None => found.push((Subject { node: Some(api.address.clone()), ..subject }, detail)),
@@ -82,11 +82,6 @@ async fn look(api: &Api, book: &mut AlertBook) {
         found.extend(trouble.map(|error| (subject, error.to_string())));
     }
     book.see(found, |subject| stream_of(subject).is_some_and(|name| unknown.contains(&name)));
-}
-
-fn is_first_node(source: &SourceView) -> bool {
-    let alive = source.nodes.iter().filter(|node| !matches!(node.state, NodeState::Dead));
-    alive.min_by_key(|node| node.id).is_none_or(|node| node.is_this_one)
 }
 
 /// `text` is for chat services, which read markup in it, so it has no word that a user chose.

@@ -36,9 +36,9 @@ async fn commands_and_every_interface_of_the_benchmark_use_tls() {
     assert_eq!(cli_json(&server, &format!("status {files}")).await["streams"][0]["name"], "default");
     for interface in ["session", "grpc", "http", "http-batch"] {
         let bench =
-            format!("bench --server https://{} --interface {interface} --seconds 0.2 --callers 2", server.address());
+            format!("bench --server https://{} --interface {interface} --count 20 --callers 2", server.address());
         let report = cli_json(&server, &format!("{bench} {files}")).await;
-        assert!(report["total"] != 0 && report["lost"] == 0 && report["errors"] == 0, "{report}");
+        assert!(report["total"] == 20 && report["lost"] == 0 && report["errors"] == 0, "{report}");
     }
     for (options, cause) in [
         (String::new(), "speaks TLS"),

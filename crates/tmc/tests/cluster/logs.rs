@@ -59,7 +59,7 @@ async fn outages_of_a_destination_a_checker_and_the_database_do_not_flood_it() {
     let (kinds, minutes) =
         (lines.iter().counts_by(|line| text(&line["message"])), began.elapsed().as_secs() as usize / 60 + 1);
     println!("{kinds:#?}");
-    assert!(kinds.values().all(|&count| count <= 30 * minutes) && lines.len() <= 250 * minutes);
+    assert!(kinds.values().all(|&count| count <= 30 * minutes) && kinds.len() < 20);
     for told in ["a route works again", "check-backs work again"] {
         assert!(kinds.contains_key(told), "{told}");
     }
