@@ -16,18 +16,22 @@ max_transaction_time = '2s'
 """
 
 
-def connect(stage: Stage, client: str, address: str, topic: str) -> Puppet:
-    puppet = Puppet(stage, client, address)
+def connect(stage: Stage, client: str, address: str, topic: str, headers: str = "JSON") -> Puppet:
+    puppet = Puppet(stage, client, address, headers)
     puppet.do("produce", "producer", group="writers", topic=topic, **ACCOUNT)
     puppet.do("consume", "consumer", group="readers", topic=topic, **ACCOUNT)
     return puppet
 
 
-def send(puppet: Puppet, topic: str, label: str, end: str) -> bool:
+def send(puppet: Puppet, topic: str, label: str, end: str) -> None:
     # The body is long enough to be compressed.
     fields = {"body": label, "pad": 5000, "keys": f"any {label}", "tag": "paid", "p.region": "欧洲"}
+    puppet.do("send", "producer", topic=topic, end=end, **fields)
+
+
+def can_send(puppet: Puppet, topic: str, label: str, end: str) -> bool:
     try:
-        puppet.do("send", "producer", topic=topic, end=end, **fields)
+        send(puppet, topic, label, end)
     except Refused:
         return False
     return True
@@ -42,9 +46,9 @@ def through_every_outcome_and_restart(client: str, theatre: Theatre, stage: Stag
     stage.decide("checked-in", "commit")
     stage.decide("checked-out", "rollback")
     for label, end in [("in", "commit"), ("out", "rollback"), ("flaky", "commit")]:
-        assert send(first, "orders", label, end)
+        send(first, "orders", label, end)
     for label in ["checked-in", "checked-out", "orphan"]:
-        assert send(first, "orders", label, "unknown")
+        send(first, "orders", label, "unknown")
     tmc.until("out", "rolled_back", "producer")
     tmc.until("checked-out", "rolled_back", "check")
     for label in ["in", "flaky", "checked-in"]:
@@ -53,14 +57,14 @@ def through_every_outcome_and_restart(client: str, theatre: Theatre, stage: Stag
     first.kill()
     tmc.until("orphan", "prepared", "is connected")
     stage.decide("orphan", "commit")
-    second = connect(stage, client, tmc.address_for(client), "orders")
-    assert send(second, "orders", "survivor", "unknown")
+    second = connect(stage, client, tmc.address_for(client), "orders", headers="ROCKETMQ")
+    send(second, "orders", "survivor", "unknown")
     tmc.until("orphan", "delivered")
 
     tmc.kill()
     stage.decide("survivor", "commit")
     tmc.start()
-    eventually("a send succeeds", lambda: send(second, "orders", "last", "commit"))
+    eventually("a send succeeds", lambda: can_send(second, "orders", "last", "commit"))
     tmc.until("last", "delivered")
     if client in SLOW_TO_LISTEN_AGAIN:
         second.do("produce", "another", group="writers", topic="orders", **ACCOUNT)
@@ -89,9 +93,10 @@ def clients_follow_a_failover(stage: Stage) -> None:
     routes = ", ".join(f"{{ topic = '{client}', destination = 'queue' }}" for client in clients)
     source = f"[data_sources.main]\nurl = 'postgres://postgres@127.0.0.1:{port}/postgres'"
     nodes = [Tmc(stage, f"{CONFIG}routes = [{routes}]\n{source}") for _ in range(2)]
+    both = {node.address_for("java") for node in nodes}
+    eventually("each node's route has both", lambda: all(node.brokers() == both for node in nodes))
     puppets = {it: connect(stage, it, ";".join(node.address_for(it) for node in nodes), it) for it in clients}
     committed: dict[str, list[str]] = {client: [] for client in clients}
-    failed: list[str] = []
     stop = threading.Event()
 
     def keep_sending(client: str) -> None:
@@ -99,9 +104,7 @@ def clients_follow_a_failover(stage: Stage) -> None:
             label, end = f"{client}-{number}", ["commit", "unknown", "rollback"][number % 3]
             with lock:
                 stage.decide(label, "rollback" if end == "rollback" else "commit")
-            if not send(puppets[client], client, label, end):
-                failed.append(label)
-            elif end != "rollback":
+            if can_send(puppets[client], client, label, end) and end != "rollback":
                 committed[client].append(label)
             if stop.wait(0.1):
                 return
@@ -120,7 +123,7 @@ def clients_follow_a_failover(stage: Stage) -> None:
         more_arrive()
         nodes[0].kill()
         more_arrive()
-        assert len([label for label in failed if label.startswith("java")]) <= 3, "its route had only the lost node"
+        eventually("the lost node has left the route", lambda: nodes[1].brokers() == {nodes[1].address_for("java")})
         nodes[0].start()
         more_arrive()
         nodes[1].kill()

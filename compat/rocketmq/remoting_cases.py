@@ -50,11 +50,14 @@ def a_check_goes_only_to_its_group_and_waits_for_its_return(scene: Scene) -> Non
     scene.produce()
     scene.send("orphan", end="unknown", properties={"CHECK_IMMUNITY_TIME_IN_SECONDS": 2})
     scene.do("stop", "p")
-    scene.until("orphan", "prepared", "is connected")
+    path = f"transactions/{scene.until('orphan', 'prepared', 'is connected')['id']}"
+    eventually(
+        "20 checks have failed", lambda: scene.tmc.call(f"{path}/check", b"") and scene.tmc.call(path)["checks"] >= 20
+    )
     scene.decide("orphan", "commit")
     scene.produce()
     scene.send("back", end="commit")
-    scene.until("orphan", "committed")
+    scene.until("orphan", "committed", "a producer has connected")
     assert scene.puppet.labels("checked", scene.own("other")) == []
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
@@ -96,14 +97,23 @@ class Tmc:
     def address_for(self, client: str) -> str:
         return f"127.0.0.1:{self.grpc if client.startswith('grpc') else self.remoting}"
 
-    def get(self, path: str) -> Any:
-        with urlopen(f"http://127.0.0.1:{self.port}/v1/streams/default/{path}", timeout=PATIENCE) as reply:
+    def call(self, path: str, body: bytes | None = None) -> Any:
+        with urlopen(f"http://127.0.0.1:{self.port}/v1/streams/default/{path}", body, PATIENCE) as reply:
             return json.load(reply)
+
+    def brokers(self) -> set[str]:
+        """The addresses in the route that it gives to Remoting clients."""
+        header = json.dumps({"code": 105, "extFields": {"topic": "any"}}).encode()
+        with socket.create_connection(("127.0.0.1", self.remoting), PATIENCE) as link, link.makefile("rb") as reply:
+            link.sendall(struct.pack(">II", 4 + len(header), len(header)) + header)
+            length, header_length = struct.unpack(">II", reply.read(8))
+            route = json.loads(reply.read(length - 4)[header_length:])
+        return {broker["brokerAddrs"]["0"] for broker in route["brokerDatas"]}
 
     def find(self, key: str) -> list[Any]:
         """The transactions that have a key, newest first, with their timelines."""
-        found = self.get(f"transactions?{urlencode({'business_key': key})}")["transactions"]
-        return [self.get(f"transactions/{transaction['id']}") for transaction in found]
+        found = self.call(f"transactions?{urlencode({'business_key': key})}")["transactions"]
+        return [self.call(f"transactions/{transaction['id']}") for transaction in found]
 
     def until(self, key: str, state: str, saying: str = "") -> Any:
         def look() -> Any:
@@ -123,8 +133,10 @@ class Refused(Exception):
 class Puppet:
     """A process with one of the stock clients. README.md has its commands and events."""
 
-    def __init__(self, stage: Stage, client: str, address: str) -> None:
-        self.process = stage.spawn(client, SCRIPTS / "rocketmq", "client", client, address, stage.folder, piped=True)
+    def __init__(self, stage: Stage, client: str, address: str, headers: str = "JSON") -> None:
+        java = f"JDK_JAVA_OPTIONS=-Drocketmq.serialize.type={headers}"
+        command = ["env", java, SCRIPTS / "rocketmq", "client", client, address, stage.folder]
+        self.process = stage.spawn(client, *command, piped=True)
         self.events: list[Event] = []
         self.replies: dict[str, Event] = {}
         self.heard, self.numbers = threading.Condition(), itertools.count()

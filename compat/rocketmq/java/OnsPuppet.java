@@ -57,7 +57,7 @@ final class OnsPuppet extends Puppet {
         var settings = new Properties();
         settings.putAll(Map.of(PropertyKeyConst.NAMESRV_ADDR, address, PropertyKeyConst.GROUP_ID, command.get("group"),
             PropertyKeyConst.AccessKey, command.get("access"), PropertyKeyConst.SecretKey, command.get("secret"),
-            PropertyKeyConst.SendMsgTimeoutMillis, "" + PATIENCE_MILLIS, PropertyKeyConst.MsgTraceSwitch, "false"));
+            PropertyKeyConst.SendMsgTimeoutMillis, "" + PATIENCE_MILLIS));
         return settings;
     }
 }

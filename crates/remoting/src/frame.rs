@@ -61,9 +61,9 @@ impl<'a> Frame<'a> {
         self.flag & ONE_WAY != 0
     }
 
-    /// An empty field counts as missing.
+    /// An empty field counts as missing. Of those with one name, the last counts.
     pub fn field(&self, name: &str) -> Option<&str> {
-        self.fields.iter().find(|(it, _)| it == name).map(|(_, value)| &**value).filter(|value| !value.is_empty())
+        self.fields.iter().rfind(|(it, _)| it == name).map(|(_, value)| &**value).filter(|value| !value.is_empty())
     }
 
     pub fn text(&self, name: &str) -> Result<&str, Error> {

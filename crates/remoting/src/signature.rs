@@ -16,8 +16,10 @@ impl Key {
 
     /// Over the fields' values in the order of their names, then the body.
     fn over(&self, frame: &Frame) -> Hmac<Sha1> {
-        let mut fields = Vec::from_iter(frame.fields.iter().filter(|(name, _)| name != SIGNATURE));
-        fields.sort();
+        let mut fields = Vec::from_iter(frame.fields.iter().rev().filter(|(name, _)| name != SIGNATURE));
+        fields.sort_by_key(|(name, _)| name);
+        // The Java client's binary header has a signed send's fields twice.
+        fields.dedup_by_key(|(name, _)| name);
         let mac = fields.iter().fold(self.0.clone(), |mac, (_, value)| mac.chain_update(value.as_bytes()));
         mac.chain_update(frame.body)
     }

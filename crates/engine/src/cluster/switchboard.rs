@@ -3,7 +3,7 @@
 use super::link::Link;
 use super::wire::Request;
 use crate::stream::Shared;
-use crate::{Checker, Stream, StreamName};
+use crate::{Checker, Engine, Stream, StreamName};
 use async_trait::async_trait;
 use futures_util::future::{join, join_all};
 use serde::de::DeserializeOwned;
@@ -26,13 +26,18 @@ pub trait Switchboard: Send + Sync {
     fn address(&self) -> Option<String>;
 }
 
-impl Stream {
+impl Engine {
     /// The addresses of the other nodes' switchboards, as far as they answer.
     pub async fn other_switchboards(&self) -> Vec<String> {
-        let request = Request::SwitchboardAddress { stream: self.key() };
-        self.ask_others::<Option<String>>(request, ADDRESS_WITHIN).await.into_iter().flatten().collect()
+        let Some(stream) = self.catalog().all_streams().find(|stream| stream.shared.seat.is_some()).cloned() else {
+            return Vec::new();
+        };
+        let request = Request::SwitchboardAddress { stream: stream.key() };
+        stream.ask_others::<Option<String>>(request, ADDRESS_WITHIN).await.into_iter().flatten().collect()
     }
+}
 
+impl Stream {
     pub(super) fn switchboard_address(&self) -> Option<String> {
         self.shared.switchboard.as_ref()?.address()
     }

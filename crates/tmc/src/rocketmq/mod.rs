@@ -3,6 +3,7 @@
 mod accounts;
 mod grpc;
 mod intake;
+mod nodes;
 mod producers;
 mod remoting;
 mod ticket;
@@ -10,10 +11,10 @@ mod ticket;
 pub use accounts::Accounts;
 
 use crate::api::Api;
-use crate::config::{EMBEDDED, Limits};
+use crate::config::Limits;
 use crate::server::{self, Listener, Security};
 use anyhow::Context;
-use parking_lot::Mutex;
+use nodes::OtherNodes;
 use producers::Producers;
 use rustls::ServerConfig;
 use std::net::SocketAddr;
@@ -28,7 +29,6 @@ use tokio_util::task::AbortOnDropHandle;
 /// How long a message stays leased to a consumer that holds it, from the last renewal.
 const LEASE: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(10);
-const LOOK_FOR_NODES_EVERY: Duration = Duration::from_millis(500);
 /// Four of a client's heartbeats. A producer whose connection is closed gets no checks until its next one.
 const SILENCE: Duration = Duration::from_secs(120);
 /// The HTTP and Dubbo ports may take most of the files that connections are allowed.
@@ -46,7 +46,7 @@ struct Gateway {
     limits: Limits,
     tickets: Tickets,
     producers: Arc<Producers>,
-    other_nodes: Mutex<Vec<String>>,
+    other_nodes: Arc<OtherNodes>,
 }
 
 /// Bound before the engine starts, which needs their switchboard.
@@ -65,10 +65,15 @@ pub struct Running {
 }
 
 impl Ports {
-    pub fn bind(Settings { listen, grpc_listen, advertise }: Settings) -> anyhow::Result<Ports> {
+    /// `node` is `--advertise`.
+    pub fn bind(settings: Settings, node: Option<&str>) -> anyhow::Result<Ports> {
+        let Settings { listen, grpc_listen, advertise } = settings;
         let remoting = listen.map(bind).transpose()?;
         let grpc = grpc_listen.map(|at| anyhow::Ok((bind(at)?, server::self_signed()?))).transpose()?;
-        let definite = |bound: &SocketAddr| (!bound.ip().is_unspecified()).then(|| bound.to_string());
+        let definite = |bound: &SocketAddr| match bound.ip().is_unspecified() {
+            true => Some(format!("{}:{}", node?.rsplit_once(':')?.0, bound.port())),
+            false => Some(bound.to_string()),
+        };
         let address = remoting.as_ref().and_then(|(_, bound)| advertise.or(definite(bound)));
         Ok(Ports { remoting, grpc, producers: Arc::new(Producers::new(address)) })
     }
@@ -82,7 +87,7 @@ impl Ports {
         let wanted = limits.max_connections.saturating_mul(SHARES_OF_FILES);
         let max_connections = server::connections_allowed(wanted).div_ceil(SHARES_OF_FILES);
         let limits = Limits { max_connections, idle_timeout: limits.idle_timeout.max(SILENCE), ..limits };
-        let (tickets, other_nodes, mut running) = (Tickets::new(), Mutex::default(), Running::default());
+        let (tickets, other_nodes, mut running) = (Tickets::new(), Arc::default(), Running::default());
         let gateway = Arc::new(Gateway { api: api.clone(), limits, tickets, producers, other_nodes });
         if let Some((socket, address)) = remoting {
             let door = remoting::Door::new(gateway.clone());
@@ -90,7 +95,7 @@ impl Ports {
                 door.clone().serve(socket, activity, close)
             });
             running.spawn(listener.run(socket, api.stopping.clone()));
-            running.spawn(gateway.clone().follow_other_nodes());
+            running.spawn(gateway.other_nodes.clone().follow(api.clone()));
             running.ports.push(("Remoting", address));
         }
         if let Some(((socket, address), self_signed)) = grpc {
@@ -116,18 +121,6 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
     let socket = server::bind(address).with_context(|| format!("cannot listen for RocketMQ clients on {address}"))?;
     let bound = socket.local_addr()?;
     Ok((socket, bound))
-}
-
-impl Gateway {
-    async fn follow_other_nodes(self: Arc<Self>) {
-        let engine = &self.api.engine;
-        while self.api.stopping.run_until_cancelled(tokio::time::sleep(LOOK_FOR_NODES_EVERY)).await.is_some() {
-            let catalog = engine.catalog();
-            let Some(stream) = catalog.all_streams().find(|it| it.data_source() != EMBEDDED) else { continue };
-            let others = stream.other_switchboards().await;
-            *self.other_nodes.lock() = others;
-        }
-    }
 }
 
 /// A name with its namespace, in the form that older clients send by themselves.

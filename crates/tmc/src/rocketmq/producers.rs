@@ -189,7 +189,10 @@ impl Switchboard for Producers {
 
     async fn check(&self, stream: &Stream, records: &[Arc<Record>]) -> Answer {
         let ask = |at: usize| async move { (records[at].content.id.clone(), self.ask(stream, &records[at]).await) };
-        let asking = stream::iter(0..records.len()).map(ask).buffer_unordered(CHECKS_AT_ONCE);
+        // In a fixed order, many that get no answer would use up the time before the same others in every round.
+        let mut order = Vec::from_iter(0..records.len());
+        fastrand::shuffle(&mut order);
+        let asking = stream::iter(order).map(ask).buffer_unordered(CHECKS_AT_ONCE);
         let mut answer = Answer::default();
         for (id, said) in asking.take_until(sleep(BATCH_TIME)).collect::<Vec<_>>().await {
             match said {

@@ -110,6 +110,9 @@ async fn a_bad_request_gets_the_protocols_refusal_and_stores_nothing() {
     client.refused(send("", b"plain").with("f", "1"), illegal, "not valid Zlib").await;
     client.refused(send("", &large), illegal, "too_large").await;
     client.refused(send("TIMER_DELAY_MS\u{1}soon", b""), illegal, "TIMER_DELAY_MS").await;
+    for far in ["TIMER_DELAY_SEC", "TIMER_DELIVER_MS", "TRAN_MSG\u{1}true\u{2}CHECK_IMMUNITY_TIME_IN_SECONDS"] {
+        client.refused(send(&format!("{far}\u{1}{}", i64::MAX), b""), illegal, "limit").await;
+    }
     client.refused(send("DELAY\u{1}1\u{2}__SHARDINGKEY\u{1}k", b""), illegal, "order_key").await;
     let end = of(request::END_TRANSACTION, b"").with("commitLogOffset", "1").with("tranStateTableOffset", "1");
     client.refused(end, response::SYSTEM_ERROR, "unknown_transaction").await;
@@ -147,12 +150,11 @@ async fn a_signature_covers_fields_and_body_and_picks_the_application() {
     let signed = |app, frame| Key::new(&format!("of {app}")).sign(app, frame);
     let (mut client, half) = (Client::to(port).await, || send("TRAN_MSG\u{1}true", b"paid"));
     client.refused(half(), response::NO_PERMISSION, "needs an access key").await;
-    for forged in
-        [Frame { body: b"more", ..signed("a", half()) }, signed("a", half()).with("e", "1"), signed("c", half())]
-    {
+    let changed = [("e", "1"), ("b", "other")].map(|(name, value)| signed("a", half()).with(name, value));
+    for forged in changed.into_iter().chain([Frame { body: b"more", ..signed("a", half()) }, signed("c", half())]) {
         client.refused(forged, response::NO_PERMISSION, "signature is wrong").await;
     }
-    let sent = client.ask(signed("a", half())).await;
+    let sent = client.ask(signed("a", half()).with("b", "t")).await;
     let commit = end(&sent, sent.text("queueOffset").unwrap(), "8");
     client.refused(signed("b", commit.clone()), response::NO_PERMISSION, "one application").await;
     Client::to(port).await.refused(signed("b", commit), response::SYSTEM_ERROR, "unknown_transaction").await;
@@ -183,6 +185,12 @@ async fn the_answer_to_an_early_check_does_not_roll_back_however_late_it_comes()
     assert_eq!(server.http.get(&path).await.ok()["state"], "committed");
 }
 
+fn pull<'a>(group: &'a str, offset: &'a str, stored: &'a str) -> Frame<'a> {
+    let pull = Frame::request(request::PULL, 3).with("consumerGroup", group).with("topic", "t").with("queueId", "0");
+    let pull = pull.with("sysFlag", "3").with("suspendTimeoutMillis", "20000").with("maxMsgNums", "32");
+    pull.with("queueOffset", offset).with("commitOffset", stored)
+}
+
 #[tokio::test]
 async fn a_pull_whose_response_was_lost_loses_nothing_and_broadcasting_is_refused() {
     let (server, port) = serve("").await;
@@ -191,12 +199,6 @@ async fn a_pull_whose_response_was_lost_loses_nothing_and_broadcasting_is_refuse
         |name, model| json!({"groupName": name, "messageModel": model, "subscriptionDataSet": [{"topic": "t"}]});
     let groups = [group("g", "CLUSTERING"), group("all", "BROADCASTING")];
     let heartbeat = json!({"clientID": "c", "consumerDataSet": groups}).to_string();
-    let pull = |group, offset, stored| {
-        let pull =
-            Frame::request(request::PULL, 3).with("consumerGroup", group).with("topic", "t").with("queueId", "0");
-        let pull = pull.with("sysFlag", "3").with("suspendTimeoutMillis", "20000").with("maxMsgNums", "32");
-        pull.with("queueOffset", offset).with("commitOffset", stored)
-    };
     let mut client = Client::to(port).await;
     client.refused(pull("g", "0", "0"), response::NO_SUBSCRIPTION, "no heartbeat").await;
     client.ask(Frame { body: heartbeat.as_bytes(), ..Frame::request(request::HEARTBEAT, 2) }).await;
@@ -209,6 +211,36 @@ async fn a_pull_whose_response_was_lost_loses_nothing_and_broadcasting_is_refuse
     }
     client.write(&pull("g", "8", "8")).await;
     eventually("the offset has acked it", async || state().await == "delivered").await;
+}
+
+#[tokio::test]
+async fn a_waiting_pull_follows_a_change_of_filter_and_skips_nothing_once_its_consumer_has_left() {
+    let (mut server, port) = serve("").await;
+    let heartbeat = |tags| {
+        let wish = json!({"topic": "t", "subString": tags});
+        json!({"clientID": "c", "consumerDataSet": [{"groupName": "g", "subscriptionDataSet": [wish]}]}).to_string()
+    };
+    let subscribe = async |client: &mut Client, tags| {
+        client.ask(Frame { body: heartbeat(tags).as_bytes(), ..Frame::request(request::HEARTBEAT, 2) }).await;
+    };
+    let (mut producer, mut first, mut second) =
+        (Client::to(port).await, Client::to(port).await, Client::to(port).await);
+    subscribe(&mut first, "old").await;
+    first.write(&pull("g", "0", "0")).await;
+    subscribe(&mut first, "new").await;
+    producer.ask(send("TAGS\u{1}new", b"1")).await;
+    assert_eq!(first.read(None).await.field("nextBeginOffset"), Some("1"));
+
+    first.write(&pull("g", "1", "1")).await;
+    first.ask(Frame::request(request::UNREGISTER, 4).with("consumerGroup", "g")).await;
+    producer.ask(send("TAGS\u{1}newer", b"2")).await;
+    subscribe(&mut second, "newer").await;
+    assert_eq!(second.ask(pull("g", "0", "0")).await.field("nextBeginOffset"), Some("1"));
+
+    second.write(&pull("g", "1", "1")).await;
+    subscribe(&mut second, "newer").await;
+    server.terminate().await;
+    assert_ne!(second.read(None).await.code, response::OK, "a stop ends the wait with an answer");
 }
 
 #[test]

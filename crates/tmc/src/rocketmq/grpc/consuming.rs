@@ -31,7 +31,7 @@ impl Caller {
             ..Receive::new(names.0.clone(), names.1.clone())
         };
         let stream = self.admitted()?.stream_of_queue(&names.0)?.clone();
-        let leased = stream.receive_only(receive, &filter).await?;
+        let leased = stream.receive_only(receive, |message| filter.matches(message)).await?;
         if let Some(client) = request.auto_renew.then(|| self.client()).flatten() {
             client.lock().held.extend(leased.iter().map(|it| (it.receipt(), (names.clone(), Instant::now()))));
         }

@@ -74,11 +74,12 @@ impl Door {
         let (mut ticks, mut is_holding) = (interval_at(Instant::now() + TICK, TICK), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            if inbox.hand_to(session)? && busy.is_none() {
+            if inbox.hand_to(session).await? && busy.is_none() {
                 busy.insert(activity.begin_request()).arrived();
             }
             busy.take_if(|_| !session.is_busy());
             if session.sending.is_awaited() {
+                is_holding = false;
                 session.sending.submit();
             } else if session.sending.has_calls() && !is_holding {
                 is_holding = true;
@@ -145,14 +146,18 @@ impl<'a> Inbox<'a> {
     }
 
     /// Returns whether there was a frame.
-    fn hand_to(&mut self, session: &mut Session) -> Result<bool, Error> {
+    async fn hand_to(&mut self, session: &mut Session) -> Result<bool, Error> {
         let before = self.bytes.len();
         let Gateway { api, limits, .. } = &*self.door.gateway;
         while session.has_room()
             && let Some((frame, length)) = Frame::parse(&self.bytes, api.max_frame_bytes())?
         {
-            session.take(&frame);
+            let is_taken = session.take(&frame);
             self.bytes.advance(length);
+            // A refusal takes no room, so a row of small decompression bombs would hold the thread.
+            if !is_taken {
+                tokio::task::yield_now().await;
+            }
             self.unfinished_for = Duration::ZERO;
         }
         shrink(&mut self.bytes);

@@ -2,7 +2,7 @@
 
 use crate::rocketmq::unqualified;
 use bytes::BytesMut;
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddrV4};
 use tmc_lifecycle::{Code, Content, Error, Kind, Message};
 use tmc_remoting::code::response;
 use tmc_remoting::properties::{self, FLAG, PRODUCER_GROUP};
@@ -20,10 +20,6 @@ impl Asker {
     pub fn of(request: &Frame) -> Asker {
         Asker((!request.is_one_way()).then_some((request.opaque, request.encoding)))
     }
-
-    pub fn waits(self) -> bool {
-        self.0.is_some()
-    }
 }
 
 pub struct Outbox {
@@ -32,13 +28,15 @@ pub struct Outbox {
     pub host: SocketAddrV4,
     /// The client's, if it leaves it out of its names.
     pub namespace: String,
+    pub peer: IpAddr,
+    pub has_warned: bool,
 }
 
 pub fn ok<'a>() -> Frame<'a> {
     Frame::response(response::OK, 0)
 }
 
-pub fn refusal(error: &Error) -> Frame<'static> {
+fn refusal(error: &Error) -> Frame<'static> {
     let code = match (error.code, error.code.kind()) {
         (Code::UnknownCall, _) => response::UNSUPPORTED,
         (Code::UnknownTopic, _) => response::NO_SUCH_TOPIC,
@@ -61,6 +59,14 @@ impl Outbox {
         if let Asker(Some((opaque, encoding))) = to {
             Frame { opaque, encoding, ..response }.write(&mut self.bytes);
         }
+    }
+
+    pub fn refuse(&mut self, to: Asker, error: &Error) {
+        if to.0.is_none() && !std::mem::replace(&mut self.has_warned, true) {
+            let (peer, code) = (self.peer, error.code.name());
+            tracing::warn!(%peer, code, "a one-way RocketMQ request failed; later ones on its connection are not logged");
+        }
+        self.reply(to, refusal(error));
     }
 
     /// A message's properties with `more`, or why the protocol cannot carry it.

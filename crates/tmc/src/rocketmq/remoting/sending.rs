@@ -1,6 +1,6 @@
 //! A connection's sends and commits. What arrives together goes to its stream as one submission.
 
-use super::outbox::{Asker, Outbox, ok, refusal};
+use super::outbox::{Asker, Outbox, ok};
 use crate::api::Caller;
 use crate::rocketmq::intake::{self, Draft};
 use crate::rocketmq::producers::Line;
@@ -9,7 +9,6 @@ use crate::rocketmq::{Gateway, qualified};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use std::net::IpAddr;
 use std::sync::Arc;
 use tmc_engine::{Call, Reply, Stream};
 use tmc_lifecycle::rocketmq::Word;
@@ -69,7 +68,7 @@ impl<'a> Letter<'a> {
 
 enum Slip {
     Send { asker: Asker, ticket: Ticket, queue: i32 },
-    End { asker: Asker, ticket: Ticket },
+    End { asker: Asker },
 }
 
 struct Batch {
@@ -88,7 +87,6 @@ pub struct Done {
 pub struct Sending {
     gateway: Arc<Gateway>,
     pub line: Line,
-    peer: IpAddr,
     forming: Vec<Batch>,
     is_awaited: bool,
     pub running: FuturesUnordered<BoxFuture<'static, Done>>,
@@ -96,9 +94,9 @@ pub struct Sending {
 }
 
 impl Sending {
-    pub(super) fn new(gateway: Arc<Gateway>, line: Line, peer: IpAddr) -> Sending {
+    pub(super) fn new(gateway: Arc<Gateway>, line: Line) -> Sending {
         let (forming, is_awaited, running, unanswered_bytes) = Default::default();
-        Sending { gateway, line, peer, forming, is_awaited, running, unanswered_bytes }
+        Sending { gateway, line, forming, is_awaited, running, unanswered_bytes }
     }
 
     pub fn has_room(&self) -> bool {
@@ -114,13 +112,13 @@ impl Sending {
         self.is_awaited
     }
 
-    pub fn send(&mut self, caller: &Caller, letter: &Letter, namespace: &str) -> Result<(), Error> {
+    pub fn send(&mut self, caller: &Caller, letter: &Letter, out: &Outbox) -> Result<(), Error> {
         limits::at_most("bytes of the topic", letter.topic.len(), TOPIC_BYTES)?;
-        let topic = qualified(namespace, letter.topic);
+        let topic = qualified(&out.namespace, letter.topic);
         let stream = caller.stream_of_topic(&topic)?;
         let mut drafts = letter.drafts(&topic, stream.policy().max_body_bytes)?;
         if let Some(half) = drafts.first_mut().filter(|draft| draft.is_half) {
-            let group = qualified(namespace, letter.frame.text(letter.name("producerGroup", "a"))?);
+            let group = qualified(&out.namespace, letter.frame.text(letter.name("producerGroup", "a"))?);
             // A client may send for some time before its first heartbeat.
             self.line.join(caller, &group)?;
             if half.message.header(PRODUCER_GROUP) != Some(&group) {
@@ -128,7 +126,7 @@ impl Sending {
             }
         }
         let ticket = self.gateway.tickets.issue(Protocol::Remoting, caller, stream)?;
-        let prepare = intake::prepare(ticket, self.peer, drafts)?;
+        let prepare = intake::prepare(ticket, out.peer, drafts)?;
         let (asker, queue) = (Asker::of(letter.frame), letter.number("queueId", "e")?.unwrap_or_default().max(0));
         let bytes = prepare.content.weight();
         self.add(stream, Call::Prepare(prepare), Slip::Send { asker, ticket, queue }, bytes);
@@ -153,7 +151,7 @@ impl Sending {
             said.ok().map(|outcome| Call::Hear { id: ticket.id(), word: Word::Own(outcome) })
         };
         match call {
-            Some(call) => self.add(stream, call, Slip::End { asker, ticket }, 0),
+            Some(call) => self.add(stream, call, Slip::End { asker }, 0),
             None => out.reply(asker, ok()),
         }
         Ok(())
@@ -192,12 +190,8 @@ impl Sending {
                         .with("TRACE_ON", "false");
                     out.reply(asker, sent);
                 }
-                (Slip::End { asker, .. }, Ok(_)) => out.reply(asker, ok()),
-                (Slip::Send { asker, .. }, Err(error)) if asker.waits() => out.reply(asker, refusal(&error)),
-                (Slip::Send { asker, ticket, .. } | Slip::End { asker, ticket }, Err(error)) => {
-                    tracing::debug!(id = ticket.id(), %error, "a RocketMQ client's one-way request is refused");
-                    out.reply(asker, refusal(&error));
-                }
+                (Slip::End { asker }, Ok(_)) => out.reply(asker, ok()),
+                (Slip::Send { asker, .. } | Slip::End { asker }, Err(error)) => out.refuse(asker, &error),
             }
         }
     }

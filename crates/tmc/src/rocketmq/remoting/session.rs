@@ -2,7 +2,7 @@
 
 use super::bodies::{Group, Heartbeat, body_of};
 use super::consuming::{Consuming, RETRY};
-use super::outbox::{Asker, Outbox, ok, refusal};
+use super::outbox::{Asker, Outbox, ok};
 use super::queue::QUEUES;
 use super::sending::{Letter, Sending};
 use crate::api::Caller;
@@ -36,8 +36,8 @@ impl Session {
         let address = gateway.producers.address.clone().unwrap_or_else(|| local.to_string());
         let host = address.parse().unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
         let (line, checks) = Line::new(&gateway.producers, Protocol::Remoting);
-        let (sending, consuming) = (Sending::new(gateway.clone(), line, peer), Consuming::default());
-        let out = Outbox { bytes: BytesMut::new(), host, namespace: String::new() };
+        let (sending, consuming) = (Sending::new(gateway.clone(), line), Consuming::default());
+        let out = Outbox { bytes: BytesMut::new(), host, namespace: String::new(), peer, has_warned: false };
         (Session { gateway, address, app: None, sending, consuming, out }, checks)
     }
 
@@ -52,16 +52,9 @@ impl Session {
         sending.has_calls() || !sending.running.is_empty() || (!consuming.running.is_empty() && out.has_room())
     }
 
-    pub fn take(&mut self, frame: &Frame) {
-        if frame.is_response() {
-            return;
-        }
-        if let Err(error) = self.answer(frame) {
-            if frame.is_one_way() {
-                tracing::debug!(request = frame.code, %error, "a RocketMQ client's one-way request is refused");
-            }
-            self.out.reply(Asker::of(frame), refusal(&error));
-        }
+    /// Returns whether the frame was taken without a refusal.
+    pub fn take(&mut self, frame: &Frame) -> bool {
+        frame.is_response() || self.answer(frame).inspect_err(|error| self.out.refuse(Asker::of(frame), error)).is_ok()
     }
 
     fn answer(&mut self, frame: &Frame) -> Result<(), Error> {
@@ -73,7 +66,7 @@ impl Session {
         match frame.code {
             request::SEND | request::SEND_SHORT | request::SEND_BATCH => match Letter::of(frame)? {
                 letter if letter.topic.starts_with(RETRY) => consuming.take_back_as_message(caller, &letter, out),
-                letter => sending.send(caller, &letter, &out.namespace),
+                letter => sending.send(caller, &letter, out),
             },
             request::END_TRANSACTION => sending.end_transaction(caller, frame, out),
             request::HEARTBEAT => self.heartbeat(caller, frame),
@@ -109,7 +102,7 @@ impl Session {
                 "dead letters are in no topic: see `tmc txn list --state dead`",
             ));
         }
-        let mut addresses = self.gateway.other_nodes.lock().clone();
+        let mut addresses = self.gateway.other_nodes.addresses();
         addresses.push(self.address.clone());
         addresses.sort();
         addresses.dedup();
@@ -160,7 +153,7 @@ impl Session {
     /// Gives the last replies. Calls are seen through, since dropping them would cancel those on their way to an owner.
     pub async fn close(self) -> BytesMut {
         let Session { mut sending, consuming, mut out, .. } = self;
-        drop(consuming);
+        consuming.close(&mut out);
         sending.submit();
         while let Some(done) = sending.running.next().await {
             sending.finish(done, &mut out);

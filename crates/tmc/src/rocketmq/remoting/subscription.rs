@@ -1,15 +1,17 @@
 //! One consumer's reading of one topic.
 
-use super::outbox::{Asker, Outbox, refusal};
+use super::outbox::{Asker, Outbox};
 use super::queue::{Held, QUEUES, Queue};
 use crate::rocketmq::intake::{ID, RECEIPT, TRANSACTION};
 use crate::rocketmq::{LEASE, RENEW_EVERY};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_engine::{Receive, Received, Settlement, Stream};
-use tmc_lifecycle::{Error, Filter, limits};
+use tmc_lifecycle::{Error, Filter, Message, limits};
 use tmc_remoting::code::response;
 use tmc_remoting::{Frame, Sent, Stored, properties};
+use tokio::time::sleep;
 
 /// A client stores its offsets every few seconds for as long as it has a queue.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
@@ -25,6 +27,8 @@ pub struct Subscription {
     pub stream: Stream,
     pub topic: String,
     group: String,
+    /// Shared with its waiting pulls, which must not pass over a message for a filter that has changed or gone.
+    pub filter: Arc<Mutex<Arc<Filter>>>,
     pub queues: [Queue; QUEUES],
     age: Duration,
     renewed_at: Duration,
@@ -60,8 +64,8 @@ pub fn pulled<'a>(code: i32, next: u64) -> Frame<'a> {
 
 impl Subscription {
     pub fn new(stream: Stream, topic: String, group: String) -> Subscription {
-        let (queues, age, renewed_at) = Default::default();
-        Subscription { number: fastrand::u64(..), stream, topic, group, queues, age, renewed_at }
+        let (filter, queues, age, renewed_at) = Default::default();
+        Subscription { number: fastrand::u64(..), stream, topic, group, filter, queues, age, renewed_at }
     }
 
     fn settle(&self, mut receipts: Vec<String>, settlement: &Settlement) {
@@ -86,7 +90,8 @@ impl Subscription {
         is_orderly: bool,
         out: &mut Outbox,
     ) -> Option<impl Future<Output = Result<Leased, Error>> + use<>> {
-        let queue = &mut self.queues[at];
+        *self.filter.lock() = filter;
+        let (queue, filter) = (&mut self.queues[at], Arc::downgrade(&self.filter));
         queue.pull_from(offset);
         if let Some((earlier, its_offset)) = queue.pull.replace((asker, offset)) {
             out.reply(earlier, pulled(response::NOTHING_NEW, its_offset));
@@ -104,9 +109,10 @@ impl Subscription {
                 stream.settle(&receive.topic, &receive.group, returns.into(), Settlement::Release, false).await?;
             }
             if !is_served {
-                tokio::time::sleep(wait).await;
+                sleep(wait).await;
             }
-            let messages = if is_served { stream.receive_only(receive.clone(), &filter).await? } else { Vec::new() };
+            let wanted = |message: &Message| filter.upgrade().is_none_or(|filter| filter.lock().matches(message));
+            let messages = if is_served { stream.receive_only(receive.clone(), wanted).await? } else { Vec::new() };
             Ok(Leased { stream, receive: receive.into(), messages })
         })
     }
@@ -116,7 +122,7 @@ impl Subscription {
         let Some((asker, first)) = self.queues[at].pull.take() else { return };
         let mut messages = match leased {
             Ok(mut leased) => std::mem::take(&mut leased.messages),
-            Err(error) => return out.reply(asker, refusal(&error)),
+            Err(error) => return out.refuse(asker, &error),
         };
         // These would overtake the messages that the client has let go since they were asked for.
         if !self.queues[at].returns.is_empty() {

@@ -2,14 +2,14 @@
 //!
 //! Each is told that it is its group's only member, so it pulls every queue, and the group shares messages by leases.
 
+mod retries;
+
 use super::bodies::{Group, Lock, Validation, body_of};
-use super::outbox::{Asker, Outbox, ok, refusal};
-use super::queue::{Held, QUEUES};
-use super::sending::Letter;
+use super::outbox::{Asker, Outbox, ok};
+use super::queue::QUEUES;
 use super::subscription::{Leased, Pull, Subscription, pulled};
 use crate::api::Caller;
-use crate::rocketmq::intake::{RECEIPT, delay_of};
-use crate::rocketmq::{given_up, qualified};
+use crate::rocketmq::qualified;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -18,17 +18,15 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::Settlement;
 use tmc_lifecycle::{Code, Error, Filter, limits};
+use tmc_remoting::Frame;
 use tmc_remoting::code::{request, response};
-use tmc_remoting::{Frame, properties};
 
 pub const RETRY: &str = "%RETRY%";
 const SUBSCRIPTIONS: usize = 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const STORES_OFFSET: u32 = 1;
 const MAY_WAIT: u32 = 2;
-const RECEIPT_BYTES: usize = 32;
 
 /// A group and a topic, as the client names them.
 type Names = (String, String);
@@ -61,10 +59,6 @@ fn queue_of(frame: &Frame) -> Result<usize, Error> {
 /// Has the client share out its queues again.
 fn ask_to_rebalance(group: &str, out: &mut Outbox) {
     Frame::one_way(request::MEMBERS_CHANGED).with("consumerGroup", group).write(&mut out.bytes);
-}
-
-fn retry_or_give_up(is_last: bool, delay: Option<Duration>) -> Settlement {
-    if is_last { given_up() } else { Settlement::Nack { delay, reason: Some("the consumer sent it back".into()) } }
 }
 
 impl Consuming {
@@ -100,7 +94,10 @@ impl Consuming {
                 filters.insert(names, filter);
             }
         }
-        self.subscriptions.retain(|names, _| filters.contains_key(names));
+        self.subscriptions.retain(|names, subscription| {
+            let filter = filters.get(names).and_then(|filter| filter.as_ref().ok());
+            filter.inspect(|&filter| *subscription.filter.lock() = filter.clone()).is_some()
+        });
         (self.client_id, self.filters) = (client_id, filters);
         Ok(())
     }
@@ -198,35 +195,11 @@ impl Consuming {
         Ok(())
     }
 
-    fn take_back(&mut self, frame: &Frame) -> Result<(), Error> {
-        let (asker, log_offset, level) =
-            (Asker::of(frame), frame.number("offset")?, frame.number::<i64>("delayLevel")?);
-        let retries = frame.number("maxReconsumeTimes").unwrap_or(u32::MAX);
-        let settlement = |held: &Held| retry_or_give_up(level < 0 || held.attempt > retries, delay_of(level as u64));
-        let settling = self.subscriptions.values_mut().find_map(|it| it.take_back(log_offset, &settlement));
-        let settling = settling.ok_or_else(|| Error::new(Code::UnknownMessage, "this connection does not hold it"))?;
-        self.running.push(settling.map(move |settled| Done::Settled(asker, settled)).boxed());
-        Ok(())
-    }
-
-    /// The Java client's other way to send a message back, which may come by any node.
-    pub fn take_back_as_message(&mut self, caller: &Caller, letter: &Letter, out: &Outbox) -> Result<(), Error> {
-        let receipt = properties::split(letter.properties).find(|(name, _)| *name == RECEIPT);
-        let foreign =
-            || Error::new(Code::InvalidField, "only a message that TMC gave a consumer can go to a retry topic");
-        let (receipt, topic) = receipt.and_then(|(_, it)| it.split_at_checked(RECEIPT_BYTES)).ok_or_else(foreign)?;
-        let is_last =
-            letter.number("reconsumeTimes", "j")? > letter.number("maxReconsumeTimes", "l")?.or(Some(i32::MAX));
-        // An orderly consumer retries by itself, and sends back only what it gives up.
-        let is_last = is_last || self.orderly_groups.contains(&letter.topic[RETRY.len()..]);
-        let (asker, group) = (Asker::of(letter.frame), qualified(&out.namespace, &letter.topic[RETRY.len()..]));
-        for queue in self.subscriptions.values_mut().flat_map(|it| &mut it.queues) {
-            queue.held.retain(|held| held.receipt != receipt);
-        }
-        let stream = caller.stream_of_queue(topic)?;
-        let settling = stream.settle(topic, &group, vec![receipt.into()], retry_or_give_up(is_last, None), false);
-        self.running.push(settling.map(move |settled| Done::Settled(asker, settled)).boxed());
-        Ok(())
+    /// Older clients do not notice that a connection has closed, and would wait for their pulls to time out.
+    pub fn close(mut self, out: &mut Outbox) {
+        let closing = Error::new(Code::Unavailable, "the connection is closing");
+        let waiting = self.subscriptions.values_mut().flat_map(|it| &mut it.queues).filter_map(|it| it.pull.take());
+        waiting.for_each(|(asker, _)| out.refuse(asker, &closing));
     }
 
     pub fn finish(&mut self, done: Done, out: &mut Outbox) {
@@ -242,7 +215,7 @@ impl Consuming {
                 let id = tmc_remoting::message_id(out.host, 0);
                 out.reply(asker, ok().with("msgId", id).with("queueId", "0").with("queueOffset", "0"));
             }
-            Done::Settled(asker, Err(error)) => out.reply(asker, refusal(&error)),
+            Done::Settled(asker, Err(error)) => out.refuse(asker, &error),
         }
     }
 }
