@@ -1,15 +1,15 @@
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Locale;
+import java.util.Properties;
 import java.util.UUID;
+import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicIntegerArray;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.stream.LongStream;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
@@ -21,36 +21,30 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
-/** The stock producer and push consumer under load. A transaction counts when the consumer first sees it. */
+/** The stock producer and push consumer under load. Each argument is a round, as THREADS:SECONDS, and prints a row. */
 final class Load implements TransactionListener {
     private static final String TOPIC = "load";
-    private static final int BODY_BYTES = 256;
-    private static final int TRANSACTIONS = 50_000_000;
-    /** Commits are one-way, so nothing else keeps the producer from outrunning the server. */
-    private static final int BACKLOG = 20_000;
+    private static final int RAMP_SECONDS = 2;
 
+    private final ProcessHandle server = ProcessHandle.of(Long.getLong("server")).orElseThrow();
     private final TransactionMQProducer producer = new TransactionMQProducer("writers");
-    private final AtomicIntegerArray arrivals = new AtomicIntegerArray(TRANSACTIONS);
-    private final AtomicInteger begun = new AtomicInteger();
-    private final AtomicInteger sent = new AtomicInteger();
-    private final AtomicInteger seen = new AtomicInteger();
-    private final AtomicInteger duplicates = new AtomicInteger();
-    private final AtomicInteger errors = new AtomicInteger();
-    private volatile boolean running;
+    private final Ledger ledger = new Ledger();
+    private final LongAdder failures = new LongAdder();
 
-    /** Takes the address, the server's process id, the seconds to warm up and to measure, and numbers of threads. */
-    public static void main(String[] arguments) throws Exception {
-        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+    public static void main(String[] rounds) {
+        int status = 0;
+        try {
+            var load = new Load();
+            load.startProducer();
+            load.startConsumer();
+            for (String round : rounds) {
+                load.run(Integer.parseInt(round.split(":")[0]), Integer.parseInt(round.split(":")[1]));
+            }
+        } catch (Exception error) {
             error.printStackTrace();
-            Runtime.getRuntime().halt(1);
-        });
-        var load = new Load();
-        load.connect(arguments[0]);
-        for (int at = 4; at < arguments.length; at++) {
-            int warmUp = at == 4 ? Integer.parseInt(arguments[2]) : 2;
-            load.measure(arguments[1], Integer.parseInt(arguments[at]), warmUp, Integer.parseInt(arguments[3]));
+            status = 1;
         }
-        Runtime.getRuntime().halt(0);
+        System.exit(status);
     }
 
     @Override
@@ -63,86 +57,79 @@ final class Load implements TransactionListener {
         return LocalTransactionState.COMMIT_MESSAGE;
     }
 
-    private void connect(String address) throws Exception {
-        producer.setNamesrvAddr(address);
+    /** Returns once the server has started and has the topic. */
+    private void startProducer() throws MQClientException, InterruptedException {
         producer.setSendMsgTimeout(10_000);
         producer.setTransactionListener(this);
         producer.start();
-        for (int tries = 240; tries > 0 && !send(); tries--) {
-            Thread.sleep(250);
-        }
-        errors.set(0);
-        Thread.sleep(1000);
+        do {
+            failures.reset();
+            transact();
+            TimeUnit.SECONDS.sleep(1);
+        } while (failures.sum() > 0 && server.isAlive());
+    }
+
+    private void startConsumer() throws MQClientException {
         var consumer = new DefaultMQPushConsumer("readers");
-        consumer.setNamesrvAddr(address);
-        consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
-        consumer.setConsumeMessageBatchMaxSize(32);
-        consumer.setConsumeThreadMin(2);
-        consumer.setConsumeThreadMax(2);
         consumer.subscribe(TOPIC, "*");
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            for (MessageExt message : messages) {
-                int before = arrivals.getAndIncrement(ByteBuffer.wrap(message.getBody()).getInt());
-                (before == 0 ? seen : duplicates).incrementAndGet();
-            }
+        consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        // So that the client takes little of the cores that it shares with the server.
+        consumer.setConsumeMessageBatchMaxSize(consumer.getPullBatchSize());
+        consumer.setConsumeThreadMin(2);
+        consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
+            batch.forEach(message -> ledger.tickOff(message.getBody()));
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
         consumer.start();
     }
 
-    private boolean send() {
-        var body = new byte[BODY_BYTES];
-        ThreadLocalRandom.current().nextBytes(body);
-        ByteBuffer.wrap(body).putInt(begun.getAndIncrement());
+    private void transact() {
         try {
-            producer.sendMessageInTransaction(new Message(TOPIC, "paid", UUID.randomUUID().toString(), body), null);
-            sent.incrementAndGet();
-            return true;
+            var message = new Message(TOPIC, "paid", UUID.randomUUID().toString(), ledger.issue());
+            producer.sendMessageInTransaction(message, null);
         } catch (MQClientException failed) {
-            errors.incrementAndGet();
-            return false;
+            failures.increment();
+            ledger.cancel();
         }
     }
 
-    private void keepSending() {
-        while (running && begun.get() < TRANSACTIONS - BACKLOG) {
-            if (sent.get() - seen.get() > BACKLOG) {
-                LockSupport.parkNanos(5_000_000);
-            } else {
-                send();
-            }
+    private void run(int threads, int seconds) throws InterruptedException, IOException {
+        ExecutorService callers = Executors.newCachedThreadPool();
+        for (int caller = 0; caller < threads; caller++) {
+            callers.execute(() -> {
+                while (!callers.isShutdown()) {
+                    transact();
+                }
+            });
         }
-    }
-
-    private void measure(String server, int threads, int warmUp, int seconds) throws Exception {
-        running = true;
-        var senders = Executors.newFixedThreadPool(threads);
-        for (int thread = 0; thread < threads; thread++) {
-            senders.execute(this::keepSending);
-        }
-        TimeUnit.SECONDS.sleep(warmUp);
-        double[] before = {seen.get(), cpuMicros(server), cpuMicros("self")};
+        TimeUnit.SECONDS.sleep(RAMP_SECONDS);
+        ledger.takeJourneys();
+        Duration serverBefore = cpuOf(server);
+        Duration clientBefore = cpuOf(ProcessHandle.current());
         TimeUnit.SECONDS.sleep(seconds);
-        double count = seen.get() - before[0];
-        String figures = String.format(Locale.ROOT, "%7d %7.0f %10.1f %10.1f %10d", threads, count / seconds,
-            (cpuMicros(server) - before[1]) / count, (cpuMicros("self") - before[2]) / count, memoryMib(server));
-        running = false;
-        senders.shutdown();
-        senders.awaitTermination(1, TimeUnit.MINUTES);
-        for (int tries = 100; tries > 0 && seen.get() < sent.get(); tries--) {
-            Thread.sleep(100);
-        }
-        System.out.printf("%s %7d %10d %6d%n", figures, sent.get() - seen.get(), duplicates.get(), errors.get());
+        LongStream arrivals = ledger.takeJourneys();
+        double serverMicros = cpuOf(server).minus(serverBefore).toNanos() / 1e3;
+        double clientMicros = cpuOf(ProcessHandle.current()).minus(clientBefore).toNanos() / 1e3;
+        long mebibytes = serverMebibytes();
+        callers.shutdown();
+        callers.awaitTermination(1, TimeUnit.MINUTES);
+        long[] journeys = arrivals.sorted().toArray();
+        int count = journeys.length;
+        System.out.printf(Locale.ROOT, "%7d %7d %10.1f %10.1f %10d %10.2f %7d %10d %8d%n", threads, count / seconds,
+            serverMicros / count, clientMicros / count, mebibytes, journeys[count / 2] / 1e6, ledger.missing(),
+            ledger.duplicates(), failures.sum());
     }
 
-    private static double cpuMicros(String process) throws IOException {
-        String[] fields = Files.readString(Path.of("/proc", process, "stat")).split("\\) ")[1].split(" ");
-        return (Long.parseLong(fields[11]) + Long.parseLong(fields[12])) * 1e4;
+    private static Duration cpuOf(ProcessHandle process) {
+        return process.info().totalCpuDuration().orElseThrow();
     }
 
     /** Leaves out mapped files, which the system can take back. */
-    private static long memoryMib(String process) throws IOException {
-        String rest = Files.readString(Path.of("/proc", process, "status")).split("RssAnon:")[1];
-        return Long.parseLong(rest.strip().split(" ")[0]) >> 10;
+    private long serverMebibytes() throws IOException {
+        var status = new Properties();
+        try (var file = Files.newBufferedReader(Path.of("/proc/" + server.pid() + "/status"))) {
+            status.load(file);
+        }
+        return Long.parseLong(status.getProperty("RssAnon").replace("kB", "").strip()) >> 10;
     }
 }

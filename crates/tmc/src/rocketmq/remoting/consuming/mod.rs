@@ -43,6 +43,8 @@ pub struct Consuming {
     /// What the last heartbeat asked for, or why it cannot be had.
     filters: HashMap<Names, Result<Arc<Filter>, Error>>,
     subscriptions: HashMap<Names, Subscription>,
+    /// The Java client's last offsets can arrive after its goodbye, so what it held is kept through one whole tick.
+    departed: [HashMap<Names, Subscription>; 2],
     orderly_groups: HashSet<String>,
     pub running: FuturesUnordered<BoxFuture<'static, Done>>,
 }
@@ -94,21 +96,31 @@ impl Consuming {
                 filters.insert(names, filter);
             }
         }
-        self.subscriptions.retain(|names, subscription| {
-            let filter = filters.get(names).and_then(|filter| filter.as_ref().ok());
-            filter.inspect(|&filter| *subscription.filter.lock() = filter.clone()).is_some()
-        });
         (self.client_id, self.filters) = (client_id, filters);
+        self.follow_filters();
         Ok(())
     }
 
     pub fn leave(&mut self, group: &str) {
         self.filters.retain(|(other, _), _| other != group);
-        self.subscriptions.retain(|(other, _), _| other != group);
         self.orderly_groups.remove(group);
+        self.follow_filters();
+    }
+
+    fn follow_filters(&mut self) {
+        for (names, mut subscription) in std::mem::take(&mut self.subscriptions) {
+            if let Some(Ok(filter)) = self.filters.get(&names) {
+                *subscription.filter.lock() = filter.clone();
+                self.subscriptions.insert(names, subscription);
+            } else if self.departed[0].len() < SUBSCRIPTIONS {
+                subscription.filter = Arc::default();
+                self.departed[0].insert(names, subscription);
+            }
+        }
     }
 
     pub fn tick(&mut self, elapsed: Duration) {
+        self.departed[1] = std::mem::take(&mut self.departed[0]);
         self.subscriptions.values_mut().for_each(|subscription| subscription.tick(elapsed));
     }
 
@@ -118,7 +130,8 @@ impl Consuming {
             request::PULL => return self.pull(caller, frame, out),
             request::SEND_BACK => return self.take_back(frame),
             request::STORE_OFFSET => {
-                if let Some(subscription) = self.subscriptions.get_mut(&names_of(frame)?) {
+                let (names, all) = (names_of(frame)?, self.departed.iter_mut().chain([&mut self.subscriptions]));
+                for subscription in all.filter_map(|subscriptions| subscriptions.get_mut(&names)) {
                     subscription.store_offset(queue_of(frame)?, frame.number("commitOffset")?);
                 }
             }

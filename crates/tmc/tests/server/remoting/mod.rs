@@ -1,5 +1,7 @@
 //! RocketMQ's Remoting port, with what no stock client sends. `scripts/rocketmq test` runs the clients.
 
+mod consuming;
+
 use crate::support::*;
 use bytes::{Buf, BytesMut};
 use serde_json::json;
@@ -183,64 +185,6 @@ async fn the_answer_to_an_early_check_does_not_roll_back_however_late_it_comes()
     assert_eq!(server.http.get(&path).await.ok()["state"], "prepared");
     assert_eq!(client.ask(end(&sent, rest, "8")).await.code, response::OK);
     assert_eq!(server.http.get(&path).await.ok()["state"], "committed");
-}
-
-fn pull<'a>(group: &'a str, offset: &'a str, stored: &'a str) -> Frame<'a> {
-    let pull = Frame::request(request::PULL, 3).with("consumerGroup", group).with("topic", "t").with("queueId", "0");
-    let pull = pull.with("sysFlag", "3").with("suspendTimeoutMillis", "20000").with("maxMsgNums", "32");
-    pull.with("queueOffset", offset).with("commitOffset", stored)
-}
-
-#[tokio::test]
-async fn a_pull_whose_response_was_lost_loses_nothing_and_broadcasting_is_refused() {
-    let (server, port) = serve("").await;
-    server.http.publish(one("a")).await;
-    let group =
-        |name, model| json!({"groupName": name, "messageModel": model, "subscriptionDataSet": [{"topic": "t"}]});
-    let groups = [group("g", "CLUSTERING"), group("all", "BROADCASTING")];
-    let heartbeat = json!({"clientID": "c", "consumerDataSet": groups}).to_string();
-    let mut client = Client::to(port).await;
-    client.refused(pull("g", "0", "0"), response::NO_SUBSCRIPTION, "no heartbeat").await;
-    client.ask(Frame { body: heartbeat.as_bytes(), ..Frame::request(request::HEARTBEAT, 2) }).await;
-    client.refused(pull("all", "0", "0"), response::UNSUPPORTED, "clustering mode").await;
-    let state = async || server.http.get(&format!("{TRANSACTIONS}/a")).await.ok()["state"].clone();
-    for _ in 0..2 {
-        let pulled = client.ask(pull("g", "7", "7")).await;
-        assert_eq!((pulled.code, pulled.field("nextBeginOffset")), (response::OK, Some("8")));
-        assert_eq!(state().await, "committed");
-    }
-    client.write(&pull("g", "8", "8")).await;
-    eventually("the offset has acked it", async || state().await == "delivered").await;
-}
-
-#[tokio::test]
-async fn a_waiting_pull_follows_a_change_of_filter_and_skips_nothing_once_its_consumer_has_left() {
-    let (mut server, port) = serve("").await;
-    let heartbeat = |tags| {
-        let wish = json!({"topic": "t", "subString": tags});
-        json!({"clientID": "c", "consumerDataSet": [{"groupName": "g", "subscriptionDataSet": [wish]}]}).to_string()
-    };
-    let subscribe = async |client: &mut Client, tags| {
-        client.ask(Frame { body: heartbeat(tags).as_bytes(), ..Frame::request(request::HEARTBEAT, 2) }).await;
-    };
-    let (mut producer, mut first, mut second) =
-        (Client::to(port).await, Client::to(port).await, Client::to(port).await);
-    subscribe(&mut first, "old").await;
-    first.write(&pull("g", "0", "0")).await;
-    subscribe(&mut first, "new").await;
-    producer.ask(send("TAGS\u{1}new", b"1")).await;
-    assert_eq!(first.read(None).await.field("nextBeginOffset"), Some("1"));
-
-    first.write(&pull("g", "1", "1")).await;
-    first.ask(Frame::request(request::UNREGISTER, 4).with("consumerGroup", "g")).await;
-    producer.ask(send("TAGS\u{1}newer", b"2")).await;
-    subscribe(&mut second, "newer").await;
-    assert_eq!(second.ask(pull("g", "0", "0")).await.field("nextBeginOffset"), Some("1"));
-
-    second.write(&pull("g", "1", "1")).await;
-    subscribe(&mut second, "newer").await;
-    server.terminate().await;
-    assert_ne!(second.read(None).await.code, response::OK, "a stop ends the wait with an answer");
 }
 
 #[test]
