@@ -35,6 +35,10 @@ impl Key {
         given.is_some_and(|given| self.over(frame).verify_slice(&given).is_ok())
     }
 
+    pub fn is_same_as(&self, other: &Key) -> bool {
+        self.0.clone().finalize() == other.0.clone().finalize()
+    }
+
     /// As the 5.x protocol signs, which is over one text.
     pub fn has_signed_text(&self, text: &[u8], signature: &[u8]) -> bool {
         self.0.clone().chain_update(text).verify_slice(signature).is_ok()

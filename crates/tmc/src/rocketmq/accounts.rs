@@ -36,3 +36,23 @@ impl Api {
         }
     }
 }
+
+/// How a client was admitted. Checks and messages reach it with no further call, so it is asked whether this still holds.
+pub struct Pass {
+    pub app: Arc<str>,
+    access_key: Option<String>,
+    key: Option<Key>,
+}
+
+impl Pass {
+    pub fn new(api: &Api, access_key: Option<&str>, has_signed: impl FnOnce(&Key) -> bool) -> Result<Pass, Error> {
+        let mut key = None;
+        let app = api.app_of_account(access_key, |its| has_signed(key.insert(its.clone())))?;
+        Ok(Pass { app, access_key: access_key.map(String::from), key })
+    }
+
+    pub fn holds(&self, api: &Api) -> bool {
+        let is_unchanged = |key: &Key| self.key.as_ref().is_some_and(|own| own.is_same_as(key));
+        api.app_of_account(self.access_key.as_deref(), is_unchanged).is_ok_and(|app| app == self.app)
+    }
+}

@@ -134,7 +134,12 @@ impl Server {
         let membership = Some(Membership { address: advertised.clone(), network: Arc::new(peers::Tcp(tls.clone())) });
         let exporter = resolved.config.tracing.take().map(|tracing| monitoring::Exporter::start(tracing, &advertised));
         let tracer = exporter.as_ref().map(|exporter| exporter.tracer.clone());
-        let rocketmq = resolved.config.rocketmq.take().map(|it| rocketmq::Ports::bind(it, args.advertise.as_deref())).transpose()?;
+        let rocketmq = resolved
+            .config
+            .rocketmq
+            .take()
+            .map(|it| rocketmq::Ports::bind(it, args.advertise.as_deref()))
+            .transpose()?;
         let switchboard = rocketmq.as_ref().map(rocketmq::Ports::switchboard);
         let options = Options { membership, switchboard, tracer, ..Options::default() };
         let editor = Editor { startup: startup.into(), archive: stores.archive.clone() };

@@ -37,7 +37,7 @@ pub struct Client {
 
 impl Caller {
     pub fn client(&self) -> Option<Arc<Mutex<Client>>> {
-        self.clients.lock().get(&(self.app.clone(), self.id.clone())).cloned()
+        self.clients.lock().get(&(self.pass.app.clone(), self.id.clone())).cloned()
     }
 
     pub fn take_checks_of(&self, client: &mut Client, topic: &Option<pb::Resource>) -> Result<(), Error> {
@@ -47,7 +47,7 @@ impl Caller {
 
     pub async fn telemetry(self, mut heard: Streaming<pb::TelemetryCommand>, said: mpsc::Sender<pb::TelemetryCommand>) {
         let ((line, mut checks), key) =
-            (Line::new(&self.gateway.producers, Protocol::Grpc), (self.app.clone(), self.id.clone()));
+            (Line::new(&self.gateway.producers, Protocol::Grpc), (self.pass.app.clone(), self.id.clone()));
         let client = Arc::new(Mutex::new(Client { line, namespace: String::new(), held: HashMap::new() }));
         // A client that has opened its stream again still has its messages.
         if let Some(before) = self.clients.lock().insert(key.clone(), client.clone()) {
@@ -70,12 +70,15 @@ impl Caller {
                     },
                     Some(check) = checks.recv() => command_of(&check, &client.lock().namespace),
                     _ = renewals.tick() => {
+                        if !self.pass.holds(&self.gateway.api) {
+                            return;
+                        }
                         client.lock().held.retain(|_, (_, since)| since.elapsed() < RENEWED_FOR);
                         self.settle_held(&client.lock(), &Settlement::Renew { visibility: LEASE });
                         continue;
                     }
                 };
-                if said.send(command).await.is_err() {
+                if !self.pass.holds(&self.gateway.api) || said.send(command).await.is_err() {
                     return;
                 }
             }

@@ -12,6 +12,7 @@ mod pb {
 }
 
 use super::Gateway;
+use super::accounts::Pass;
 use crate::api;
 use crate::server::{self, Activity, Budget, Close, Framing, GuardedBody, Socket, Ticket};
 use axum::BoxError;
@@ -45,7 +46,7 @@ pub struct Door {
 struct Caller {
     gateway: Arc<Gateway>,
     clients: Arc<Clients>,
-    app: Arc<str>,
+    pass: Arc<Pass>,
     /// Ties the call to its client's telemetry stream.
     id: String,
     address: IpAddr,
@@ -54,7 +55,7 @@ struct Caller {
 impl Caller {
     /// Asked for at each use, since a telemetry stream outlives changes of the configuration.
     fn admitted(&self) -> Result<api::Caller, Error> {
-        api::Caller::admit_as(&self.gateway.api, &self.app)
+        api::Caller::admit_as(&self.gateway.api, &self.pass.app)
     }
 }
 
@@ -90,8 +91,8 @@ impl Door {
         ticket: Arc<Ticket>,
     ) -> Result<Response<Body>, Infallible> {
         let (gateway, call) = (&self.gateway, request.uri().path().rsplit('/').next().unwrap_or_default().to_owned());
-        let app = match self.admit(request.headers()) {
-            Ok(app) => app,
+        let pass = match self.admit(request.headers()) {
+            Ok(pass) => Arc::new(pass),
             Err(error) => return Ok(refusal(error)),
         };
         let id = text_of(request.headers(), "x-mq-client-id").into();
@@ -101,7 +102,7 @@ impl Door {
         request.extensions_mut().insert(Caller {
             gateway: gateway.clone(),
             clients: self.clients.clone(),
-            app,
+            pass,
             id,
             address,
         });
@@ -116,13 +117,13 @@ impl Door {
     }
 
     /// Comes before the body is read. Several clients sign their local time as UTC, so its age says nothing.
-    fn admit(&self, headers: &HeaderMap) -> Result<Arc<str>, Error> {
+    fn admit(&self, headers: &HeaderMap) -> Result<Pass, Error> {
         let part =
             |name| text_of(headers, AUTHORIZATION.as_str()).split([' ', ',']).find_map(|it| it.strip_prefix(name));
         let access_key = part("Credential=").and_then(|credential| credential.split('/').next());
         let signature = part("Signature=").and_then(|hex| const_hex::decode(hex).ok()).unwrap_or_default();
         let signed = text_of(headers, "x-mq-date-time").as_bytes();
-        self.gateway.api.app_of_account(access_key, |key| key.has_signed_text(signed, &signature))
+        Pass::new(&self.gateway.api, access_key, |key| key.has_signed_text(signed, &signature))
     }
 }
 

@@ -106,6 +106,7 @@ impl Door {
                     if session.sending.has_room() {
                         inbox.tick()?;
                     }
+                    anyhow::ensure!(!session.is_revoked(), "its account has changed or gone");
                     session.consuming.tick(TICK);
                 }
                 () = &mut hold, if is_holding => {

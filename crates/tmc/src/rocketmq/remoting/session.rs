@@ -6,6 +6,7 @@ use super::outbox::{Asker, Outbox, ok};
 use super::queue::QUEUES;
 use super::sending::{Letter, Sending};
 use crate::api::Caller;
+use crate::rocketmq::accounts::Pass;
 use crate::rocketmq::producers::{Check, Line};
 use crate::rocketmq::ticket::Protocol;
 use crate::rocketmq::{Gateway, qualified, unqualified};
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use tmc_lifecycle::{Code, Error};
 use tmc_remoting::code::request;
 use tmc_remoting::properties::{self, UNIQ_KEY};
-use tmc_remoting::{Broker, Frame, Route, Sent, Stored, message_id};
+use tmc_remoting::{Broker, Frame, Key, Route, Sent, Stored, message_id};
 use tokio::sync::mpsc;
 
 pub struct Session {
@@ -24,7 +25,7 @@ pub struct Session {
     /// Where the client reaches this node.
     address: String,
     /// Set by the first request that is admitted.
-    app: Option<Arc<str>>,
+    pass: Option<Pass>,
     pub sending: Sending,
     pub consuming: Consuming,
     pub out: Outbox,
@@ -38,12 +39,16 @@ impl Session {
         let (line, checks) = Line::new(&gateway.producers, Protocol::Remoting);
         let (sending, consuming) = (Sending::new(gateway.clone(), line), Consuming::default());
         let out = Outbox { bytes: BytesMut::new(), host, namespace: String::new(), peer, has_warned: false };
-        (Session { gateway, address, app: None, sending, consuming, out }, checks)
+        (Session { gateway, address, pass: None, sending, consuming, out }, checks)
     }
 
     /// Whether another request may be read.
     pub fn has_room(&self) -> bool {
         self.out.has_room() && self.sending.has_room() && self.consuming.has_room()
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        self.pass.as_ref().is_some_and(|pass| !pass.holds(&self.gateway.api))
     }
 
     /// Whether the client is owed anything that it could take.
@@ -81,9 +86,14 @@ impl Session {
     }
 
     fn admit(&mut self, frame: &Frame) -> Result<Caller, Error> {
-        let api = &self.gateway.api;
-        let app = &api.app_of_account(frame.field("AccessKey"), |key| key.has_signed(frame))?;
-        if self.app.get_or_insert_with(|| app.clone()) != app {
+        let (api, access_key, has_signed) =
+            (&self.gateway.api, frame.field("AccessKey"), |key: &Key| key.has_signed(frame));
+        let app = &api.app_of_account(access_key, has_signed)?;
+        let pass = match &mut self.pass {
+            Some(pass) => pass,
+            none => none.insert(Pass::new(api, access_key, has_signed)?),
+        };
+        if pass.app != *app {
             return Err(Error::new(Code::Forbidden, "one connection serves one application"));
         }
         if let Some(namespace) = frame.field("ns").filter(|namespace| *namespace != self.out.namespace) {

@@ -165,6 +165,18 @@ async fn a_signature_covers_fields_and_body_and_picks_the_application() {
     assert!(!server.log().contains("of a"));
 }
 
+#[tokio::test]
+async fn a_connection_ends_when_its_accounts_secret_is_replaced() {
+    let accounts = |secret| format!("[{{ app = 'default', access_key = 'a', secret_key = '{secret}' }}]");
+    let (server, port) = serve(&format!("accounts = {}", accounts("old"))).await;
+    let mut client = Client::to(port).await;
+    assert_eq!(client.ask(Key::new("old").sign("a", send("", b"paid"))).await.code, response::OK);
+    let edit = json!({"path": "rocketmq.accounts", "value": accounts("new")});
+    server.http.post("/v1/config", json!({"edits": [edit]})).await.ok();
+    assert!(client.is_closed().await);
+    assert_eq!(Client::to(port).await.ask(Key::new("new").sign("a", send("", b"paid"))).await.code, response::OK);
+}
+
 fn end<'a>(sent: &Frame, rest: &'a str, outcome: &'a str) -> Frame<'a> {
     let number = u64::from_str_radix(&sent.text("msgId").unwrap()[16..], 16).unwrap().to_string();
     let end = Frame::request(request::END_TRANSACTION, 2).with("commitLogOffset", number);
