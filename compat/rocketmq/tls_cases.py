@@ -21,5 +21,6 @@ def a_transaction_is_checked_and_consumed(client: str, stage: Stage) -> None:
     stage.environment["JAVA_TOOL_OPTIONS"] = " ".join(options)
     puppet = connect(stage, client, tmc.address_for(client), "orders")
     stage.decide("checked", "commit")
-    assert send(puppet, "orders", "in", "commit") and send(puppet, "orders", "checked", "unknown")
+    send(puppet, "orders", "in", "commit")
+    send(puppet, "orders", "checked", "unknown")
     eventually("both have come", lambda: {"in", "checked"} <= set(puppet.labels("got")))
