@@ -10,8 +10,10 @@ const FILES: &[&str] =
 
 /// Written as JSON, with the messages that they hold.
 const REPLIES: &[&str] = &[
+    "Activity",
     "AppList",
     "BatchReply",
+    "CauseList",
     "Cluster",
     "Config",
     "ConfigChange",
@@ -24,6 +26,7 @@ const REPLIES: &[&str] = &[
     "NewKey",
     "ReceiveReply",
     "RouteList",
+    "SearchReply",
     "ServerStatus",
     "SettleReply",
     "Transaction",
@@ -49,6 +52,7 @@ const REQUESTS: &[(&str, &[&str])] = &[
     ("RewindRequest", &["topic", "group"]),
     ("RollBackConfigRequest", &[]),
     ("RouteRequest", &["stream"]),
+    ("SearchRequest", &[]),
     ("StartJobRequest", &["stream"]),
     ("SyncAppsRequest", &[]),
 ];

@@ -3,22 +3,25 @@
 use crate::cluster::questions;
 use crate::mailbox::Work;
 use crate::marks::List;
-use crate::{Query, Stream};
+use crate::query::dead_of;
+use crate::{Deed, Query, Stream, Sweep};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::time::Duration;
-use tmc_lifecycle::{Action, Actor, Code, Command, Error, Scope, State, Time, limits};
+use tmc_lifecycle::{Action, Actor, Code, Command, Decider, Error, Scope, State, Time, Transaction, limits};
 use tokio::sync::oneshot;
 
 const STEPS_PER_SECOND: u32 = 10;
 const AFTER_ERROR: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
     ResendDead,
     /// Sends again what was delivered.
     Replay,
     /// Finishes the messages that waited for a group that was deleted.
     ForgetGroup,
+    Sweep(Box<Sweep>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,11 +78,16 @@ pub(crate) enum Pass {
     State(State),
     /// Finished transactions that a group is reading again.
     Rereads,
+    Conflicts,
 }
 
 impl Job {
     pub fn has_ended(&self) -> bool {
         matches!(self.state, JobState::Done | JobState::Cancelled)
+    }
+
+    pub fn sweep(&self) -> Option<&Sweep> {
+        if let Task::Sweep(sweep) = &self.request.task { Some(sweep) } else { None }
     }
 
     fn query(&self) -> Query {
@@ -88,6 +96,8 @@ impl Job {
             state: if let Some(&Pass::State(state)) = self.passes.first() { Some(state) } else { None },
             topic: request.topic.clone(),
             route: request.route.clone().filter(|_| request.task != Task::ForgetGroup),
+            cause: self.sweep().and_then(|sweep| sweep.cause.clone()),
+            conflict: (self.passes.first() == Some(&Pass::Conflicts)).then_some(true),
             since: request.since,
             until: Some(request.until.unwrap_or(Time::MAX).min(Time(self.started_at.0 + 1))),
             oldest_first: true,
@@ -97,13 +107,32 @@ impl Job {
         }
     }
 
-    fn command(&self) -> Command {
-        let action = match self.request.task {
+    /// The transactions to act on, under the message that the action is narrowed to, if it is.
+    fn targets(&self, found: &[Transaction]) -> BTreeMap<Option<u16>, Vec<u64>> {
+        let Some(cause) = self.sweep().and_then(|sweep| sweep.cause.as_deref()) else {
+            return [(None, found.iter().map(|transaction| transaction.record.seq).collect())].into();
+        };
+        let mut targets = BTreeMap::<_, Vec<_>>::new();
+        for transaction in found {
+            for dead in dead_of(transaction, self.scope.lane, cause) {
+                targets.entry(Some(dead.message)).or_default().push(transaction.record.seq);
+            }
+        }
+        targets
+    }
+
+    fn command(&self, message: Option<u16>) -> Command {
+        let actor = Box::new(self.request.actor.clone());
+        let action = match &self.request.task {
             Task::ResendDead => Action::ResendDead,
             Task::Replay => Action::Replay,
             Task::ForgetGroup => return Command::Review,
+            Task::Sweep(sweep) => match sweep.deed {
+                Deed::Decide(outcome) => return Command::Decide { outcome, by: Decider::Operator(actor) },
+                Deed::Operate(action) => action,
+            },
         };
-        Command::Operate { action, actor: Box::new(self.request.actor.clone()), scope: self.scope.clone() }
+        Command::Operate { action, actor, scope: Scope { message, ..self.scope.clone() } }
     }
 }
 
@@ -114,6 +143,9 @@ impl Stream {
             .topic
             .as_deref()
             .map_or(Ok(()), |topic| limits::name("topic", topic).and_then(|()| self.wiring().has_route_for(topic)))?;
+        if let Task::Sweep(sweep) = &request.task {
+            sweep.validate(&request)?;
+        }
         if request.rate == 0 {
             return Err(Error::new(Code::InvalidField, "`rate` must be above zero"));
         }
@@ -186,11 +218,13 @@ impl Stream {
     async fn work_through_page(&self, job: &Job) -> Result<usize, Error> {
         let list = (job.passes.first() == Some(&Pass::Rereads)).then_some(List::Rereads);
         let page = self.list_from(&job.query(), list).await?;
-        let seqs: Vec<u64> = page.transactions.iter().map(|transaction| transaction.record.seq).collect();
-        let (count, reached) = (seqs.len(), page.transactions.last().map(|last| last.record.prepared_at));
-        let (reply, answer) = oneshot::channel();
-        let work = Work::Bulk { seqs: seqs.into_iter(), command: Box::new(job.command()), changed: 0, reply };
-        let changed = self.request(work, 0, answer).await?;
+        let (count, reached) = (page.transactions.len(), page.transactions.last().map(|last| last.record.prepared_at));
+        let mut changed = 0;
+        for (message, seqs) in job.targets(&page.transactions) {
+            let ((reply, answer), command) = (oneshot::channel(), Box::new(job.command(message)));
+            changed +=
+                self.request(Work::Bulk { seqs: seqs.into_iter(), command, changed: 0, reply }, 0, answer).await?;
+        }
         let advance = move |job: &mut Job| {
             (job.done, job.reached, job.error) = (job.done + changed, reached.or(job.reached), None);
             (job.cursor, job.total) = (page.next, job.total.map(|total| total.max(job.done)));

@@ -3,11 +3,14 @@
 //! [`Engine`] starts one task for each stream, and front ends call it through a [`Stream`]. What the engine needs from
 //! outside is declared here as [`Store`], [`Destination`], [`Checker`] and [`Clock`].
 
+mod activity;
 mod ages;
 mod aliases;
 mod allowance;
 mod archive;
+mod bisection;
 mod calls;
+mod causes;
 mod checker;
 mod chore;
 mod clock;
@@ -28,17 +31,21 @@ mod relocation;
 mod rows;
 mod runner;
 mod salvage;
+mod search;
 mod spans;
 mod state;
 pub mod store;
 mod stream;
 mod subscribing;
+mod sweep;
 mod verdicts;
 mod watched;
 mod wiring;
 
+pub use activity::{Activity, Point};
 pub use archive::{ARCHIVE_BYTES, Archive};
 pub use calls::{Call, Reply, Summary, Target};
+pub use causes::{Cause, DeadOnRoute};
 pub use checker::{AttachedChecker, Checker};
 pub use chore::{Chore, Trouble};
 pub use clock::{Clock, SystemClock};
@@ -58,7 +65,9 @@ pub use overview::{Counts, GroupOverview, Overview, RouteOverview};
 pub use query::{Page, Query};
 pub use relocation::{Holding, Progress, move_stream};
 pub use salvage::Salvage;
+pub use search::{Findings, search};
 pub use spans::{Span, Step, Tracer};
 pub use store::{Store, StreamName};
 pub use stream::Stream;
+pub use sweep::{Deed, Sweep};
 pub use wiring::StreamSpec;

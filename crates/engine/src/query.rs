@@ -1,5 +1,6 @@
 //! Reads. They go straight to the store, so they see only what is durable and never hold up the stream's task.
 
+use crate::bisection::seqs_around;
 use crate::calls::{unknown_message, unknown_transaction};
 use crate::cluster::questions;
 use crate::marks::{KeyHash, Line, List};
@@ -9,11 +10,12 @@ use crate::{Stream, decode_transaction};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+use std::time::Duration;
 use tmc_lifecycle::{
     Code, Delivery, DeliveryState, Error, Lane, LaneId, LaneKind, MessageId, Scope, State, Time, Transaction, limits,
 };
 
-const PAGE_BYTES: usize = 16 << 20;
+pub(crate) const PAGE_BYTES: usize = 16 << 20;
 /// A query that has looked at this many transactions ends its page, however short, with a cursor.
 const EXAMINED: usize = 200_000;
 
@@ -24,6 +26,8 @@ pub struct Query {
     pub topic: Option<String>,
     /// A route or group. With `state` dead, it is the route that must be dead.
     pub route: Option<String>,
+    /// With a dead message, on `route` if that is given, that died of this.
+    pub cause: Option<String>,
     pub conflict: Option<bool>,
     /// Prepared at or after.
     pub since: Option<Time>,
@@ -32,6 +36,8 @@ pub struct Query {
     pub oldest_first: bool,
     pub limit: usize,
     pub cursor: Option<String>,
+    /// A query that has run this long ends its page too.
+    pub patience: Option<Duration>,
 }
 
 impl Default for Query {
@@ -42,12 +48,14 @@ impl Default for Query {
             business_key,
             topic,
             route,
+            cause: None,
             conflict,
             since: None,
             until: None,
             oldest_first: false,
             limit: 50,
             cursor: None,
+            patience: None,
         }
     }
 }
@@ -59,10 +67,16 @@ pub struct Page {
     pub next: Option<String>,
 }
 
-/// A place in the order of a listing: the position in a list, if one is used, and the sequence number.
+impl Page {
+    fn ending_at(self, place: Option<Cursor>) -> Page {
+        Page { next: place.map(|(position, seq)| format!("{position}-{seq}")), ..self }
+    }
+}
+
+/// A place in the order of a listing: the position in a list, or else the time of prepare, and the sequence number.
 type Cursor = (u64, u64);
 
-fn parse_cursor(text: &str) -> Result<Cursor, Error> {
+pub(crate) fn parse_cursor(text: &str) -> Result<Cursor, Error> {
     let parsed = text.split_once('-').and_then(|(position, seq)| Some((position.parse().ok()?, seq.parse().ok()?)));
     let valid = parsed.filter(|(_, seq)| (1..Mark::MAX_SEQ).contains(seq));
     valid.ok_or_else(|| Error::new(Code::InvalidField, "`cursor` is not the `next` of an earlier page"))
@@ -131,10 +145,8 @@ impl Stream {
         if query.limit == 0 {
             return Err(Error::new(Code::InvalidField, "`limit` must be above zero"));
         }
-        let lane = match query.route.clone() {
-            Some(name) => Some(self.control(move |state, _| state.rules.lanes.find(&name)).await?),
-            None => None,
-        };
+        let deadline = query.patience.map(|patience| tokio::time::Instant::now() + patience);
+        let lane = self.lane_of(query).await?;
         let tenure = self.tenure()?;
         // A later group's dead messages leave their transactions delivered, so they are found by the group's own list.
         let is_group = |lane: &LaneId| {
@@ -152,25 +164,37 @@ impl Stream {
             if candidates.is_empty() {
                 return Ok(page);
             }
+            if examined > 0 && deadline.is_some_and(|deadline| deadline <= tokio::time::Instant::now()) {
+                return Ok(page.ending_at(after));
+            }
             let keys: Vec<Key> = candidates.iter().map(|&(_, seq)| Key::Seq(seq)).collect();
-            for (loaded, place) in
+            for (loaded, mut place) in
                 tenure.load(&keys, PAGE_BYTES).await.map_err(read_failed)?.into_iter().zip(candidates)
             {
-                let found =
-                    decode_transaction(loaded)?.filter(|found| self.is_kept(found) && self.matches(query, lane, found));
+                let stored = decode_transaction(loaded)?;
+                if let Source::Seqs(_) = source {
+                    let prepared_at = stored.as_ref().map(|stored| stored.record.prepared_at.0);
+                    place.0 = prepared_at.or(after.map(|(time, _)| time)).unwrap_or_else(|| self.shared.clock.now().0);
+                }
+                let found = stored.filter(|found| self.is_kept(found) && self.matches(query, lane, found));
                 let page_is_full = page.transactions.len() == query.limit || bytes >= PAGE_BYTES;
                 if (found.is_some() && page_is_full) || examined == EXAMINED {
-                    return Ok(Page { next: after.map(|(position, seq)| format!("{position}-{seq}")), ..page });
+                    return Ok(page.ending_at(after));
                 }
                 bytes += found.as_ref().map_or(0, |found| found.record.content.weight());
                 page.transactions.extend(found);
                 (after, examined) = (Some(place), examined + 1);
             }
-            step = (2 * step).min(4096);
+            step = (2 * step).min(if deadline.is_some() { 1024 } else { 4096 });
         }
     }
 
-    fn matches(&self, query: &Query, lane: Option<LaneId>, transaction: &Transaction) -> bool {
+    pub(crate) async fn lane_of(&self, query: &Query) -> Result<Option<LaneId>, Error> {
+        let Some(name) = query.route.clone() else { return Ok(None) };
+        self.control(move |state, _| state.rules.lanes.find(&name)).await.map(Some)
+    }
+
+    pub(crate) fn matches(&self, query: &Query, lane: Option<LaneId>, transaction: &Transaction) -> bool {
         let Transaction { record, status } = transaction;
         let content = &record.content;
         let narrowed_to_dead = query.state == Some(State::Dead) && query.topic.is_some();
@@ -183,6 +207,7 @@ impl Stream {
             && query.topic.as_ref().is_none_or(|topic| content.messages.iter().any(|message| message.topic == *topic))
             && query.since.is_none_or(|since| record.prepared_at >= since)
             && query.until.is_none_or(|until| record.prepared_at < until)
+            && query.cause.as_ref().is_none_or(|cause| dead_of(transaction, lane, cause).next().is_some())
             && (!(lane.is_some() || narrowed_to_dead) || self.has_delivery(query, lane, transaction))
     }
 
@@ -198,7 +223,17 @@ impl Stream {
     }
 }
 
-async fn load_one(tenure: &dyn Tenure, key: Key<'_>) -> Result<Option<Transaction>, Error> {
+/// The deliveries that died of a cause.
+pub(crate) fn dead_of<'a>(
+    transaction: &'a Transaction,
+    lane: Option<LaneId>,
+    cause: &'a str,
+) -> impl Iterator<Item = &'a Delivery> {
+    let on_lane = transaction.dead_deliveries().filter(move |(dead, _)| lane.is_none_or(|lane| lane == dead.lane));
+    on_lane.filter_map(move |(dead, own)| (own == cause).then_some(dead))
+}
+
+pub(crate) async fn load_one(tenure: &dyn Tenure, key: Key<'_>) -> Result<Option<Transaction>, Error> {
     tenure.load(&[key], 0).await.map_err(read_failed)?.pop().map_or(Ok(None), decode_transaction)
 }
 
@@ -262,23 +297,4 @@ impl Source {
             }
         }
     }
-}
-
-/// Bisects by time of prepare. All below the range were prepared before `time`, and none above it was.
-async fn seqs_around(tenure: &dyn Tenure, time: Time) -> Result<Range<u64>, Error> {
-    let mut unsure = 0..Mark::MAX_SEQ;
-    while !unsure.is_empty() {
-        let middle = unsure.start.midpoint(unsure.end);
-        let search = Search { business_key: None, seqs: middle..unsure.end, direction: Direction::Ascending, limit: 1 };
-        let Some(&seq) = tenure.search(search).await.map_err(read_failed)?.first() else {
-            unsure.end = middle;
-            continue;
-        };
-        match load_one(tenure, Key::Seq(seq)).await? {
-            Some(found) if found.record.prepared_at < time => unsure.start = seq + 1,
-            Some(_) => unsure.end = middle,
-            None => break,
-        }
-    }
-    Ok(unsure)
 }

@@ -3,6 +3,7 @@
 //! [`Rules`] holds a stream's policy and lanes. [`Rules::admit`] starts a [`Transaction`] and [`Rules::apply`] moves
 //! it on. `tests/table.rs` is the specification: every state against every command.
 
+mod causes;
 mod checks;
 mod command;
 mod decisions;

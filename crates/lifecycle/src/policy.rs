@@ -73,6 +73,8 @@ pub enum Confirm {
 pub struct RouteRule {
     pub name: String,
     pub topic: String,
+    /// The name of its destination, for people.
+    pub destination: String,
     /// The topic of the built-in queue that this route feeds, if that is its destination.
     pub queue: Option<String>,
     pub filter: Filter,
@@ -84,7 +86,8 @@ pub struct RouteRule {
 impl RouteRule {
     /// The route that a topic gets when nothing is configured for it.
     pub fn to_queue(topic: &str) -> RouteRule {
-        RouteRule { name: format!("{topic}/queue"), topic: topic.into(), queue: Some(topic.into()), ..Self::default() }
+        let (name, destination) = (format!("{topic}/queue"), "queue".into());
+        RouteRule { name, topic: topic.into(), destination, queue: Some(topic.into()), ..Self::default() }
     }
 }
 

@@ -89,6 +89,9 @@ questions! {
     Repeatable GetJob { id: u32 } -> Job = job_here;
     Repeatable SteerJob { id: u32, to: JobState } -> Job = steer_job_here;
     Once SendDirect { message: Message } -> DirectSent = send_direct_here;
+    Read Named { term: String, query: Query } -> Vec<Transaction> = named_here;
+    Read Causes {} -> Vec<crate::DeadOnRoute> = causes_here;
+    Repeatable Recent {} -> crate::Activity = activity_here;
 }
 
 impl Stream {

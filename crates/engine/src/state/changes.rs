@@ -242,11 +242,13 @@ impl StreamState {
     pub fn take_batch(&mut self) -> Batch {
         let next = self.unwritten.batch.sized_alike();
         let mut batch = std::mem::replace(&mut self.unwritten.batch, next);
+        let changed = self.rules.lanes.take_changed();
         if !batch.is_empty() {
             batch.rows.extend(self.header_batch().rows);
+            self.record_write(&changed);
         }
-        let lanes = &mut self.rules.lanes;
-        batch.rows.extend(lanes.take_changed().into_iter().map(|id| (lane_key(id), Some(encode(&lanes[id])))));
+        let lanes = &self.rules.lanes;
+        batch.rows.extend(changed.into_iter().map(|id| (lane_key(id), Some(encode(&lanes[id])))));
         batch.rows.extend(self.jobs.take_changed().map(|(id, job)| (job_key(id), job.map(encode))));
         let unwritten = &mut self.unwritten;
         unwritten.forming.sent_at = (!batch.is_empty()).then(Instant::now);

@@ -196,8 +196,10 @@ impl StreamState {
             if attempt == Attempt::Confirmed {
                 (totals.confirmations, traffic.confirmations) = (totals.confirmations + 1, traffic.confirmations + 1);
                 traffic.delivery_time.add(now.since(flight.waiting_since), 1);
+                self.recorder.confirmed(lane, flight.waiting_since, now);
             } else if attempt != Attempt::Skipped {
                 (totals.failures, traffic.failures) = (totals.failures + 1, traffic.failures + 1);
+                self.recorder.failed(now);
             }
             self.execute(seq, Command::Attempted { message, lane, attempt }, now);
         }

@@ -140,7 +140,7 @@ impl StreamState {
             }
             Work::Bulk { seqs, command, changed, .. } => {
                 while let Some((seq, _)) = self.next_step(seqs, pass) {
-                    *changed += u64::from(self.execute(seq, (**command).clone(), now).is_some_and(|it| it.0.changed));
+                    *changed += u64::from(self.run_for_job(seq, (**command).clone(), now));
                 }
                 self.unwritten.hurry();
             }
@@ -221,6 +221,20 @@ impl StreamState {
 
     fn operate(&mut self, seq: u64, action: Action, actor: Box<Actor>, target: Target, now: Time) -> Reply {
         let scope = self.scope_of(seq, target)?;
+        self.act(seq, action, actor, scope, now)
+    }
+
+    /// Whether a job's command changed the transaction.
+    fn run_for_job(&mut self, seq: u64, command: Command, now: Time) -> bool {
+        match command {
+            Command::Operate { action, actor, scope } => {
+                self.act(seq, action, actor, scope, now).is_ok_and(|it| it.changed)
+            }
+            other => self.execute(seq, other, now).is_some_and(|(applied, _)| applied.changed),
+        }
+    }
+
+    fn act(&mut self, seq: u64, action: Action, actor: Box<Actor>, scope: Scope, now: Time) -> Reply {
         let summary = self.run(seq, Command::Operate { action, actor: actor.clone(), scope }, now)?;
         match action {
             Action::Release if summary.changed => {

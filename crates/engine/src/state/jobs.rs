@@ -66,10 +66,19 @@ impl StreamState {
     pub fn start_job(&mut self, request: JobRequest, now: Time) -> Result<Job, Error> {
         let lane = request.route.as_deref().map(|name| self.rules.lanes.find(name)).transpose()?;
         let counts = &self.header.counts;
-        let (passes, total) = match request.task {
-            Task::ResendDead => match lane.filter(|lane| self.rules.lanes.group(*lane).is_some()) {
-                Some(group) => (vec![Pass::State(State::Dead)], Some(self.rules.lanes[group].dead)),
-                None => (vec![Pass::State(State::Dead), Pass::Rereads], Some(counts.dead)),
+        let dead = match lane.filter(|lane| self.rules.lanes.group(*lane).is_some()) {
+            Some(group) => (vec![Pass::State(State::Dead)], Some(self.rules.lanes[group].dead)),
+            None => (vec![Pass::State(State::Dead), Pass::Rereads], Some(counts.dead)),
+        };
+        let (passes, total) = match &request.task {
+            Task::ResendDead => dead,
+            Task::Sweep(sweep) => match sweep.state {
+                Some(State::Dead) => dead,
+                Some(State::Prepared) => (vec![Pass::State(State::Prepared)], Some(counts.prepared)),
+                Some(State::InDoubt) => (vec![Pass::State(State::InDoubt)], Some(counts.in_doubt)),
+                Some(State::Committed) => (vec![Pass::State(State::Committed)], Some(counts.committed)),
+                Some(finished) => (vec![Pass::State(finished)], None),
+                None => (vec![Pass::Conflicts], Some(counts.conflicts)),
             },
             Task::Replay => (vec![Pass::All], None),
             Task::ForgetGroup => (vec![Pass::State(State::Dead), Pass::State(State::Committed), Pass::Rereads], None),

@@ -5,6 +5,7 @@
 //! 3. `dispatch` starts deliveries and checks, and names what it has to read first; `scanned` and `loaded` supply that.
 //! 4. `trim` keeps memory within its budget.
 
+mod activity;
 mod cache;
 mod changes;
 mod checks;
@@ -50,6 +51,7 @@ pub struct StreamState {
     pub jobs: Jobs,
     header: Header,
     totals: Totals,
+    recorder: crate::activity::Recorder,
     nonce: u64,
     next_token: u64,
     started_at: Time,
@@ -78,6 +80,7 @@ impl StreamState {
             jobs: Jobs::new(jobs),
             header,
             totals: Totals::default(),
+            recorder: Default::default(),
             nonce: random.u64(..),
             next_token: random.u64(..u64::MAX / 2),
             started_at: shared.clock.now(),
@@ -97,6 +100,7 @@ impl StreamState {
         state.shared.directory.write().clear();
         state.meet_new_lanes();
         state.report_backlog();
+        state.start_recording();
         Ok(state)
     }
 

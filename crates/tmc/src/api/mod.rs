@@ -5,6 +5,7 @@ mod alerts;
 mod applications;
 mod cluster;
 mod configuration;
+mod insight;
 mod keys;
 mod operations;
 mod queue;

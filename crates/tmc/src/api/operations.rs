@@ -2,7 +2,7 @@
 
 use super::{Caller, status, views};
 use crate::text;
-use tmc_engine::{Call, JobRequest, JobState, Target, Task};
+use tmc_engine::{Call, Deed, JobRequest, JobState, Sweep, Target, Task};
 use tmc_lifecycle::{Action, Code, Error};
 use tmc_proto as pb;
 
@@ -24,11 +24,7 @@ impl Caller {
     }
 
     pub async fn start_job(&self, request: pb::StartJobRequest) -> Result<pb::Job, Error> {
-        let task = match request.task.to_ascii_lowercase().as_str() {
-            "resend" => Task::ResendDead,
-            "replay" => Task::Replay,
-            _ => return Err(Error::new(Code::InvalidField, "`task` is `resend` or `replay`")),
-        };
+        let task = task_of(&request.task, request.state, request.cause)?;
         let usual = JobRequest::new(task, self.actor(request.by, request.reason)?);
         let job = JobRequest {
             topic: request.topic,
@@ -74,6 +70,20 @@ impl Caller {
     pub async fn delete_group(&self, request: pb::GroupRequest) -> Result<pb::Job, Error> {
         let (stream, actor) = (self.stream_of_queue(&request.topic)?, self.actor(request.by, request.reason)?);
         Ok(status::job(stream, stream.delete_group(&request.topic, &request.group, actor).await?))
+    }
+}
+
+fn task_of(name: &str, state: Option<String>, cause: Option<String>) -> Result<Task, Error> {
+    let (name, state) = (name.to_ascii_lowercase().replace('_', "-"), state.map(|it| it.parse()).transpose()?);
+    match (name.as_str(), Deed::ALL.into_iter().find(|deed| deed.name() == name), state, &cause) {
+        ("resend", _, None, None) => Ok(Task::ResendDead),
+        ("replay", _, None, None) => Ok(Task::Replay),
+        ("replay", ..) => Err(Error::new(Code::InvalidField, "a replay takes no `state` and no `cause`")),
+        (_, Some(deed), ..) => Ok(Task::Sweep(Box::new(Sweep::new(deed, state, cause)?))),
+        _ => {
+            let known = Deed::ALL.map(Deed::name).join(", ");
+            Err(Error::new(Code::InvalidField, format!("`task` is one of {known}, replay")))
+        }
     }
 }
 

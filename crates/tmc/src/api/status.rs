@@ -164,8 +164,9 @@ fn group(of: &Stream, group: GroupOverview) -> pb::Group {
 }
 
 pub fn job(of: &Stream, job: Job) -> pb::Job {
-    let request = job.request;
-    let task = match request.task {
+    let (sweep, request) = (job.sweep().cloned(), job.request);
+    let task = match &request.task {
+        Task::Sweep(sweep) => sweep.deed.name(),
         Task::ResendDead => "resend",
         Task::Replay => "replay",
         Task::ForgetGroup => "forget_group",
@@ -188,6 +189,7 @@ pub fn job(of: &Stream, job: Job) -> pb::Job {
         started_at: text::of_time(job.started_at),
         topic: request.topic,
         route: request.route,
+        cause: sweep.and_then(|sweep| sweep.cause),
         since: request.since.map(text::of_time),
         until: request.until.map(text::of_time),
         rate: request.rate,

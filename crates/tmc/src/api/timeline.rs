@@ -19,6 +19,11 @@ pub fn of(stream: &Stream, transaction: &Transaction) -> Vec<pb::Event> {
             route: lane.map(|lane| stream.lane_name(lane)),
             by: actor.map(|actor| actor.name.clone()),
             reason: actor.and_then(|actor| actor.reason.clone()),
+            verdict: verdict(&what),
+            related: match &what {
+                Happening::ReleasedFrom { id } | Happening::KeyShared { with: id } => Some(id.clone()),
+                _ => None,
+            },
             error: match what {
                 Happening::Checked(Verdict::Unknown(error)) | Happening::Failed { error, .. } => Some(error),
                 _ => None,
@@ -70,6 +75,19 @@ fn words(what: &Happening) -> (&'static str, String) {
         }
         Happening::Omitted => ("omitted", "events left out to keep the timeline short".into()),
     }
+}
+
+fn verdict(what: &Happening) -> Option<String> {
+    Some(match what {
+        Happening::Checked(Verdict::Decided { outcome, fenced: true }) => format!("fenced_{}", outcome_name(*outcome)),
+        Happening::Checked(Verdict::Decided { outcome, .. }) => outcome_name(*outcome).into(),
+        Happening::Checked(Verdict::CommitByKey(_)) => "commit_by_key".into(),
+        Happening::Checked(Verdict::Unknown(_)) => "unknown".into(),
+        Happening::KeyShared { .. } => "shared_key".into(),
+        Happening::CheckedTooEarly => "early_rollback".into(),
+        Happening::CheckedTooLate(outcome) => format!("late_{}", outcome_name(*outcome)),
+        _ => return None,
+    })
 }
 
 fn subject(what: &Happening) -> (Option<u16>, Option<LaneId>) {

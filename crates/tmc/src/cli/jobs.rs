@@ -86,7 +86,8 @@ impl StartArgs {
         let StartArgs { range: Range { topic, route, since, until }, rate, no_wait, actor } = self;
         remote.infer_stream(topic.as_deref(), route.as_deref()).await?;
         let (stream, task, by, reason) = (remote.stream.clone(), task.into(), actor.by(), actor.reason);
-        let request = pb::StartJobRequest { stream, task, topic, route, since, until, rate, by, reason };
+        let request =
+            pb::StartJobRequest { stream, task, topic, route, since, until, rate, by, reason, ..<_>::default() };
         Ok((reply(remote.operations.start_job(request)).await?, !no_wait))
     }
 }

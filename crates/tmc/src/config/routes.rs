@@ -104,7 +104,7 @@ impl<'text> Routes<'_, 'text> {
             let built = table.get("target").unwrap_or(here).accept(connection.route(settings));
             self.stream.destinations.extend(built.map(|built| (name.clone(), built)));
         }
-        self.stream.policy.routes.push(RouteRule { name, topic, queue, filter, confirm, retry });
+        self.stream.policy.routes.push(RouteRule { name, topic, destination, queue, filter, confirm, retry });
     }
 
     fn known_destination(&self, value: &Value) -> Option<String> {

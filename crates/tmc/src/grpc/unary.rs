@@ -95,6 +95,9 @@ service! {
         rewind_group(RewindRequest) -> Group = rewind_group();
         delete_group(GroupRequest) -> Job = delete_group();
         get_status(StreamsRequest) -> ServerStatus = status();
+        search(SearchRequest) -> SearchReply = search();
+        list_causes(StreamsRequest) -> CauseList = list_causes();
+        get_activity(StreamsRequest) -> Activity = activity();
         get_cluster(ClusterRequest) -> Cluster = cluster();
     }
 }

@@ -13,7 +13,7 @@ const GROUP: &str = "/v1/topics/{topic}/groups/{group}";
 
 pub fn all() -> Table {
     let mut table = Table::default();
-    for add in [producing, reading, consuming, acting, jobs, routes, groups, configuration, applications] {
+    for add in [producing, reading, insight, consuming, acting, jobs, routes, groups, configuration, applications] {
         add(&mut table);
     }
     table
@@ -58,6 +58,15 @@ fn reading(table: &mut Table) {
     table.add(call, |caller, stream, Nothing {}| async move { caller.status(pb::StreamsRequest { stream }).await });
 }
 
+fn insight(table: &mut Table) {
+    let call = Get.at("/v1/transactions", "Search", "Find transactions in any stream, newest first");
+    table.add(call, |caller, (), fields| async move { caller.search(fields).await });
+    let call = Get.at("/v1/causes", "ListCauses", "The dead messages of each route, grouped by cause");
+    table.add(call, |caller, (), Nothing {}| async move { caller.list_causes(Default::default()).await });
+    let call = Get.at("/v1/activity", "GetActivity", "Rates, latency and backlog over the last ten minutes");
+    table.add(call, |caller, (), Nothing {}| async move { caller.activity(Default::default()).await });
+}
+
 fn consuming(table: &mut Table) {
     let call = Post.at(format!("{GROUP}/receive"), "Receive", "Lease messages of the built-in queue");
     table.add(call, |caller, (topic, group), fields| async move {
@@ -100,7 +109,7 @@ fn acting(table: &mut Table) {
 }
 
 fn jobs(table: &mut Table) {
-    let call = Post.at(format!("{STREAM}/jobs"), "StartJob", "Start a bulk resend or a replay");
+    let call = Post.at(format!("{STREAM}/jobs"), "StartJob", "Start a replay, or an action on many transactions");
     table.add(call, |caller, stream, fields| async move {
         caller.start_job(pb::StartJobRequest { stream, ..fields }).await
     });

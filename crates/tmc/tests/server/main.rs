@@ -9,6 +9,7 @@ mod consume;
 mod contract;
 mod delivery;
 mod documents;
+mod insight;
 mod jobs;
 mod logs;
 mod metrics;
