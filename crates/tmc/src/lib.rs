@@ -4,6 +4,7 @@ mod api;
 pub mod bench;
 pub mod cli;
 pub mod config;
+mod console;
 mod data_source_commands;
 pub mod demo;
 mod dubbo;

@@ -31,7 +31,7 @@ enum Command {
     #[command(subcommand)]
     Inbox(tmc::schema_commands::SchemaCommand),
     /// Watch bank transfers survive failing producers, on a server of its own
-    Demo,
+    Demo(tmc::demo::DemoArgs),
     /// Measure a server's rate and latency, and count losses and duplicates
     Bench(Box<tmc::bench::BenchArgs>),
     #[command(flatten)]
@@ -46,7 +46,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Restore(args) => args.run(),
         Command::Fence(command) => command.run(tmc_client::schema::FENCE),
         Command::Inbox(command) => command.run(tmc_client::schema::INBOX),
-        Command::Demo => tmc::demo::run().await,
+        Command::Demo(args) => tmc::demo::run(args).await,
         Command::Bench(args) => tmc::bench::run(*args).await,
         Command::Client(command) => command.run(Cli::command).await,
     }

@@ -27,6 +27,10 @@ impl KeyHash {
         (KeyHash::of(&key), key)
     }
 
+    pub(super) fn bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     pub fn id(&self) -> String {
         const_hex::encode(&self.0[..6])
     }

@@ -10,6 +10,7 @@ mod keys;
 mod operations;
 mod queue;
 mod readings;
+mod session;
 mod status;
 mod timeline;
 mod transactions;
@@ -22,6 +23,7 @@ pub use configuration::Manner;
 pub use keys::{Holder, Key, KeyHash, Keys, Role};
 pub use queue::{receive_of, received, settlement_of};
 pub use readings::{Reading, Readings};
+pub use session::SESSION_LIFE;
 pub use transactions::call_of;
 pub use views::{failure, message};
 

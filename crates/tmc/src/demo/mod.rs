@@ -1,6 +1,8 @@
 //! `tmc demo`: money moves between two banks through a real server while producers fail, and none of it is lost.
 
 mod bank;
+mod partners;
+mod shop;
 mod tellers;
 
 use crate::cli::local_server::{LocalServer, until_interrupted};
@@ -26,8 +28,15 @@ const TRANSFERS_EACH: usize = 125;
 /// For each wait, on a slow machine. A usual one takes under a second.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn run() -> anyhow::Result<()> {
-    output::finish(until_interrupted(show()).await)
+#[derive(clap::Args)]
+pub struct DemoArgs {
+    /// Run a shop on live traffic until Ctrl-C instead, and print the address of its console
+    #[arg(long)]
+    console: bool,
+}
+
+pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
+    output::finish(until_interrupted(async { if args.console { shop::run().await } else { show().await } }).await)
 }
 
 async fn show() -> anyhow::Result<()> {

@@ -28,8 +28,10 @@ pub fn needs_caller(path: &str) -> bool {
 pub fn router(api: Arc<Api>) -> Router {
     let (calls, document) = calls::all().finish();
     let document = Bytes::from(document.to_string());
+    let console = crate::console::router(api.clone());
     let readiness = async move || api.readiness().map(|()| Json(json!({"status": "ready"}))).map_err(Problem::from);
     calls
+        .merge(console)
         .route("/healthz", get(async || Json(json!({"status": "alive"}))))
         .route("/readyz", get(readiness))
         .route("/metrics", get(|Extension(caller): Extension<Caller>, headers| metrics::scrape(caller, headers)))

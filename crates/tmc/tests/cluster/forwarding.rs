@@ -40,6 +40,12 @@ async fn a_node_that_is_not_the_owner_takes_every_kind_of_call() {
         tmc.settle("g", "nack", &tmc.take("g", 1).await).await;
     }
     assert_eq!(tmc.alerts().await, ["dead"]);
+    assert_eq!(tmc.get("/v1/causes").await.ok()["routes"][0]["route"], "t/queue/g");
+    assert_eq!(tmc.get("/v1/transactions?q=a").await.ok()["results"][0]["transaction"]["id"], "a");
+    for page in ["/", "/flow", "/groups", "/dead", "/cluster"] {
+        let page = tmc.get(page).await;
+        assert!(page.status == 200 && page.text.contains("app=default&amp;stream=default"), "{page:?}");
+    }
     let job = tmc.post(&format!("{STREAM}/jobs"), json!({"task": "resend"})).await.ok();
     tmc.until(&format!("{STREAM}/jobs/{}", job["id"]), |job| job["state"] == "done").await;
     tmc.post(&format!("{STREAM}/routes/pause"), json!({"route": "t/queue/g"})).await.ok();

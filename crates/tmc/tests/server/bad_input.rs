@@ -161,7 +161,7 @@ async fn the_body_limit_can_be_set_for_all_streams_or_one() {
 #[tokio::test]
 async fn unknown_paths_methods_streams_and_topics_are_problems_too() {
     let (_server, tmc) = start(&stream(&[TO_QUEUE], &[])).await;
-    for path in ["/", "/v1/nothing", "/v2/streams", "/tmc.v1.Transactions/Prepare"] {
+    for path in ["/nothing", "/v1/nothing", "/v2/streams", "/tmc.v1.Transactions/Prepare"] {
         tmc.get(path).await.refused(404, "unknown_call");
     }
     let wrong_method = tmc.send("PUT", TRANSACTIONS, "{}").await;
