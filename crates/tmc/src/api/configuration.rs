@@ -27,7 +27,7 @@ pub struct Manner {
 impl Caller {
     pub async fn config(&self, _: pb::GetConfigRequest) -> Result<pb::Config, Error> {
         self.may_oversee()?;
-        let (ledger, shown) = self.api.live.editor.shown().await?;
+        let (ledger, shown) = self.api.live.shown();
         let live = HashSet::<&Path>::from_iter(ledger.overrides.iter().map(|it| &it.path));
         let entry = |(path, value): (&Path, &toml::Value)| pb::ConfigEntry {
             path: path.to_string(),

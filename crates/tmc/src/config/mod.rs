@@ -20,7 +20,7 @@ pub(crate) use apps::App;
 pub(crate) use cmdb::Cmdb;
 pub(crate) use data_sources::{DataSource, EMBEDDED, MAIN};
 pub(crate) use dubbo::DubboConfig;
-pub(crate) use reader::{HIDDEN, Problem};
+pub(crate) use reader::{HIDDEN, IN_FILE, Problem};
 
 use crate::api::{Keys, Role};
 use anyhow::{Context, anyhow};

@@ -16,6 +16,8 @@ use toml::de::{DeTable, DeValue};
 
 /// The one key of the table that stands in for a secret wherever the configuration is shown.
 pub const HIDDEN: &str = "hidden";
+/// That of the table which a live change stores for a secret that the start-up file has in the same place.
+pub const IN_FILE: &str = "as_in_the_start_up_file";
 
 pub struct Source<'a> {
     /// Where relative paths start.
@@ -249,6 +251,7 @@ impl<'a> Value<'a> {
             }
             DeValue::Table(_) => match &self.entries()[..] {
                 [(HIDDEN, _)] => self.refuse("the configuration has no hidden value like this here, so write it out"),
+                [(IN_FILE, _)] => self.refuse("a live change needs the secret that the start-up file had here"),
                 [("env", name)] => name.variable(),
                 [("file", path)] => path.contents(),
                 _ => self.refuse(format!("must be a string, {FORMS}")),

@@ -53,12 +53,6 @@ impl Editor {
         self.archive.read(known).await.map_err(unreadable)?.map(Ledger::decode).transpose()
     }
 
-    /// The latest version, and its entries with their secrets hidden.
-    pub async fn shown(&self) -> Result<(Ledger, Entries), Error> {
-        let (startup, ledger) = (self.startup.clone(), self.read(0).await?.unwrap_or_default());
-        off_the_runtime(move || startup.resolve(&ledger).map(|resolved| (ledger, resolved.shown))).await
-    }
-
     pub async fn propose(&self, request: Arc<Request>) -> Result<Proposal, Error> {
         request.actor.validate()?;
         let (startup, ledger) = (self.startup.clone(), self.read(0).await?.unwrap_or_default());
@@ -94,7 +88,7 @@ fn propose(
     // A version that does not fit the file must still be replaceable. None of its settings can be shown then.
     let (before, entries, shown) = match startup.resolve(&ledger) {
         Ok(Resolved { config, entries, shown }) => (Some(config), entries, shown),
-        Err(_) => (None, startup.overlaid(&ledger.overrides).unwrap_or_default(), Entries::new()),
+        Err(_) => (None, startup.overlaid(&ledger.overrides), Entries::new()),
     };
     let (keys, now) =
         (before.as_ref().map(|config| snapshot::keys(&config.into(), &ledger)).unwrap_or_default(), SystemClock.now());

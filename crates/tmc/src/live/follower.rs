@@ -1,6 +1,7 @@
 //! Keeping this node on the latest version.
 
 use super::editor::off_the_runtime;
+use super::entries::Entries;
 use super::snapshot::{Facts, is_disabled};
 use super::{Editor, Ledger, Resolved, Snapshot};
 use crate::api::Api;
@@ -31,7 +32,11 @@ pub struct Follower {
     /// By the kind of alert.
     troubles: Mutex<BTreeMap<&'static str, String>>,
     stranded: Mutex<Stranded>,
+    shown: Mutex<Shown>,
 }
+
+/// The version that this node runs, and its entries with their secrets hidden.
+pub type Shown = (Arc<Ledger>, Arc<Entries>);
 
 #[derive(Default)]
 struct Running {
@@ -84,6 +89,7 @@ impl Follower {
         let snapshot = Arc::new(Snapshot::new(engine.catalog(), facts.into(), ledger.into(), false));
         let (bell, troubles, running, stranded) = (Notify::new(), Mutex::default(), running.into(), stranded.into());
         let follower = Follower {
+            shown: Mutex::new((snapshot.ledger.clone(), std::mem::take(&mut resolved.shown).into())),
             editor,
             bell,
             changing: Default::default(),
@@ -114,6 +120,10 @@ impl Follower {
         self.troubles.lock().clone()
     }
 
+    pub fn shown(&self) -> Shown {
+        self.shown.lock().clone()
+    }
+
     pub fn stranded(&self) -> Stranded {
         self.stranded.lock().clone()
     }
@@ -130,7 +140,7 @@ impl Follower {
         }
     }
 
-    fn note_overruled(&self, ledger: &Ledger, running: &super::entries::Entries) {
+    fn note_overruled(&self, ledger: &Ledger, running: &Entries) {
         let paths = Vec::from_iter(self.editor.startup.overruled(ledger, running).map(ToString::to_string));
         let detail = || {
             format!(
@@ -166,7 +176,7 @@ impl Api {
 
     async fn take_up(&self, ledger: &Arc<Ledger>, running: &mut Running, facts: &mut Arc<Facts>) -> Result<(), Error> {
         let (startup, stored) = (self.live.editor.startup.clone(), ledger.clone());
-        let Resolved { mut config, entries, .. } = off_the_runtime(move || startup.resolve(&stored)).await?;
+        let Resolved { mut config, entries, shown } = off_the_runtime(move || startup.resolve(&stored)).await?;
         let (placements, next) = (placements(&config), Facts::from(&config));
         if running.placements.keys().ne(placements.keys()) {
             *self.live.stranded.lock() =
@@ -175,6 +185,7 @@ impl Api {
         let specs = running.specs(&mut config, &next, ledger, &self.stores)?;
         (running.placements, *facts) = (placements, next.into());
         self.live.note_overruled(ledger, &entries);
+        *self.live.shown.lock() = (ledger.clone(), shown.into());
         self.engine.configure(specs).await
     }
 }

@@ -65,7 +65,7 @@ impl Draft<'_> {
                 self.replace(self.revealed(entries));
             }
             Operation::Edit(edits) => edits.iter().try_for_each(|edit| self.edit(edit))?,
-            Operation::RollBack(to) => self.replace(self.startup.overlaid(&self.ledger.overrides_in(*to)?)?),
+            Operation::RollBack(to) => self.replace(self.startup.overlaid(&self.ledger.overrides_in(*to)?)),
             Operation::CreateKey(hash, owner) => {
                 let holder = self.entry_for(owner)?;
                 self.add_key(*hash, holder);

@@ -2,11 +2,8 @@
 
 use super::entries::{Entries, Path};
 use crate::api::KeyHash;
-use crate::config::HIDDEN;
+use crate::config::{HIDDEN, IN_FILE};
 use toml::{Table, Value};
-
-/// Stored in place of a secret that the start-up file has at the same place.
-const IN_FILE: &str = "as_in_the_start_up_file";
 
 fn only(key: &str, value: impl Into<Value>) -> Value {
     Table::from_iter([(key.to_owned(), value.into())]).into()
@@ -62,16 +59,16 @@ pub fn refer_to_file(clear: &Value, shown: &Value, in_file: &Value) -> Value {
     }
 }
 
-/// Undoes [`refer_to_file`]. `None` if the file no longer has one of the secrets.
-pub fn follow_references(stored: &Value, in_file: Option<&Value>) -> Option<Value> {
+/// Undoes [`refer_to_file`]. A reference to what the file no longer has stays, for the reader to complain of.
+pub fn follow_references(stored: &Value, in_file: &Value) -> Value {
     match stored {
-        _ if is_only(stored, IN_FILE) => in_file.cloned(),
+        _ if is_only(stored, IN_FILE) => in_file.clone(),
         Value::Table(table) => {
-            let follow = |(key, value): (&String, _)| {
-                Some((key.clone(), follow_references(value, in_file.and_then(|it| it.get(key)))?))
+            let follow = |(key, value): (&String, &Value)| {
+                (key.clone(), in_file.get(key).map_or_else(|| value.clone(), |it| follow_references(value, it)))
             };
-            table.iter().map(follow).collect::<Option<Table>>().map(Value::from)
+            Table::from_iter(table.iter().map(follow)).into()
         }
-        _ => Some(stored.clone()),
+        _ => stored.clone(),
     }
 }

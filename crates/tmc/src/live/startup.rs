@@ -74,21 +74,19 @@ impl Startup {
     }
 
     /// An override of something whose stream or application the file no longer has is left out.
-    pub(super) fn overlaid(&self, overrides: &[Override]) -> Result<Entries, Error> {
+    pub(super) fn overlaid(&self, overrides: &[Override]) -> Entries {
         let mut entries = self.entries.clone();
         for Override { path, value, .. } in overrides.iter().filter(|it| !self.keeps(&it.path)) {
             let Some(value) = value else {
                 entries.shift_remove(path);
                 continue;
             };
-            let lost = || invalid(format!("a live change of {path} needs a secret that the start-up file had there"));
-            entries.insert(path.clone(), secrets::follow_references(value, self.entries.get(path)).ok_or_else(lost)?);
+            let followed = self.entries.get(path).map(|in_file| secrets::follow_references(value, in_file));
+            entries.insert(path.clone(), followed.unwrap_or_else(|| value.clone()));
         }
         let is_whole =
             |path: &&Path| std::iter::successors(path.parent(), Path::parent).all(|it| entries.contains_key(&it));
-        Ok(entries::with_an_app(
-            entries.keys().filter(is_whole).map(|path| (path.clone(), entries[path].clone())).collect(),
-        ))
+        entries::with_an_app(entries.keys().filter(is_whole).map(|it| (it.clone(), entries[it].clone())).collect())
     }
 
     pub(super) fn assemble(&self, entries: Entries) -> Result<Resolved, Vec<Problem>> {
@@ -100,8 +98,7 @@ impl Startup {
     /// Reads files, and takes a while for a large configuration.
     pub fn resolve(&self, ledger: &Ledger) -> Result<Resolved, Error> {
         let name = format!("version {} of the configuration", ledger.version);
-        self.assemble(self.overlaid(&ledger.overrides)?)
-            .map_err(|problems| invalid(problems::by_path(&name, &problems)))
+        self.assemble(self.overlaid(&ledger.overrides)).map_err(|problems| invalid(problems::by_path(&name, &problems)))
     }
 
     /// The entries that were edited in the file after a live change had taken them over, so that the edit does nothing.

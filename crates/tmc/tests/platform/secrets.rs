@@ -46,6 +46,15 @@ async fn an_export_hides_every_secret_and_can_be_edited_and_applied() {
         shown.push(admin.get(path).await.text);
     }
     assert_eq!(shown.iter().find(|text| text.contains("hunter2")), None);
+
+    let made = text(&admin.post("/v1/keys", json!({"operator": "second"})).await.ok()["key"]);
+    server.configure("");
+    assert_eq!(server.try_launch(&[]).await, Err(Some(1)));
+    assert!(server.log().contains("hook.url: a live change needs the secret that the start-up file had here"));
+    tmc(&server, "", &["config", "rollback", "0", "--data", "data"]).await.unwrap();
+    server.launch().await;
+    nobody.get("/v1/keys").await.refused(401, "unauthenticated");
+    nobody.with_key(&made).get("/v1/keys").await.ok();
 }
 
 #[tokio::test]
