@@ -34,6 +34,7 @@ fn thousands_of_seeds_keep_every_guarantee() {
         "prepares refused for space",
         "time-outs after acceptance",
         "decided by check-back",
+        "new configurations",
         "conflicts",
         "dead transactions",
         "merged indexes",
@@ -53,6 +54,7 @@ fn a_cluster_keeps_every_guarantee_through_changes_of_owner() {
         "clean stops",
         "kills",
         "decided by check-back",
+        "new configurations",
     ];
     keep_every_guarantee(Setup::Cluster, 80, &reached);
 }
