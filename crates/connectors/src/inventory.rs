@@ -8,13 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 use tmc_lifecycle::limits;
+use tokio::io::AsyncReadExt;
 use url::Url;
 
 const PAGE_BYTES: usize = 32 << 20;
 const PAGE_TIME: Duration = Duration::from_secs(30);
 const PAGES: usize = 2000;
 const APPLICATIONS: usize = 20_000;
-const OWNERS: usize = 20;
+const OWNERS: usize = 1000;
 
 /// Each application's owners.
 pub type Applications = BTreeMap<String, BTreeSet<String>>;
@@ -73,7 +74,10 @@ impl Inventory {
         let mut found = Applications::new();
         match &self.origin {
             Origin::File(path) => {
-                let json = tokio::fs::read(path).await.map_err(|why| format!("cannot read {path:?}: {why}"))?;
+                let (mut json, unreadable) = (Vec::new(), |why| format!("cannot read {path:?}: {why}"));
+                let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+                file.take(PAGE_BYTES as u64 + 1).read_to_end(&mut json).await.map_err(unreadable)?;
+                limits::at_most("bytes in the file", json.len(), PAGE_BYTES).map_err(|error| error.detail)?;
                 self.take(&parse(&json)?, &mut found)?;
             }
             Origin::Endpoint(pages) => self.read_pages(pages, &mut found).await?,
@@ -129,7 +133,8 @@ impl Inventory {
                 limits::name("name or owner", text)
                     .map_err(|error| format!("item {at} of a page: {}", error.detail))?;
             }
-            found.entry(name.clone()).or_default().extend(owners.into_iter().take(OWNERS));
+            limits::at_most("owners of an application", owners.len(), OWNERS).map_err(|error| error.detail)?;
+            found.entry(name.clone()).or_default().extend(owners);
         }
         limits::at_most("applications", found.len(), APPLICATIONS).map_err(|error| error.detail)?;
         Ok(items.len())

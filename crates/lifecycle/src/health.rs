@@ -90,6 +90,14 @@ impl RouteHealth {
         }
     }
 
+    /// The route may lead elsewhere now, so it is tried at once. An outage lasts until something gets through.
+    pub fn reconfigured(&mut self, now: Time) {
+        if let Some(outage) = &mut self.outage {
+            let at_once = Probes { next_at: now, sent: 0 };
+            (outage.any, outage.untried, outage.hold_until) = (at_once, at_once, Time::ZERO);
+        }
+    }
+
     /// Counts a probe that is leaving now, and sets the time of the next.
     pub fn probing(&mut self, untried: bool, retry: &Retry, now: Time) {
         if let Some(outage) = &mut self.outage {

@@ -70,7 +70,7 @@ impl SchemaArgs {
 impl MoveArgs {
     pub async fn run(self) -> Result<()> {
         let (startup, mut embedded) = (Arc::new(Startup::load(self.config.as_deref())?), None);
-        let config = startup.resolve(&startup.find_ledger(&self.data).await?)?.config;
+        let config = startup.resolve(&startup.take_up_ledger(&self.data).await?)?.config;
         if self.from == EMBEDDED && !LogStore::exists_in(&self.data) {
             bail!("there is no embedded store in {}; name its folder with --data", self.data.display());
         }

@@ -22,10 +22,13 @@ impl StreamState {
         self.checks.rewire(&self.shared, &self.wiring);
         self.meet_new_lanes();
         for (id, _) in self.rules.lanes.iter() {
-            // What is on its way still lands. The outage of an earlier destination says nothing of this one.
             let destination = self.destination_of(id);
             let courier = self.couriers.activate(id);
-            (courier.destination, courier.health) = (destination, RouteHealth::default());
+            match &destination {
+                Some(_) => courier.health.reconfigured(self.shared.clock.now()),
+                None => courier.health = RouteHealth::default(),
+            }
+            courier.destination = destination;
         }
         *self.shared.directory.write() = self.rules.lanes.iter().map(|(_, lane)| lane.clone()).collect();
     }

@@ -15,7 +15,7 @@ impl Api {
         alerts.extend(self.tls.as_ref().and_then(|tls| tls.trouble()).map(certificate));
         let of_configuration =
             |(kind, detail): (&str, _)| pb::Alert { kind: kind.into(), detail, ..Default::default() };
-        alerts.extend(self.live.troubles().into_iter().map(of_configuration));
+        alerts.extend(self.live.troubles.all().into_iter().map(of_configuration));
         for (name, unfinished) in self.live.stranded() {
             let detail = format!("transactions that wait for the stream to be configured again: {unfinished}");
             let (kind, app, stream) = ("removed_stream".into(), Some(name.app.clone()), Some(name.stream.clone()));

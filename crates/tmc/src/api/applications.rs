@@ -1,7 +1,7 @@
 //! Applications, and the keys of applications and operators.
 
-use super::{Caller, Holder, KeyHash, Manner, Role};
-use crate::live::{self, Operation, Owner, Request};
+use super::{Caller, Holder, KeyHash, Role};
+use crate::live::{self, Manner, Operation, Owner, Request};
 use crate::text;
 use itertools::Itertools;
 use std::time::Duration;
@@ -39,7 +39,8 @@ impl Caller {
 
     pub async fn sync_apps(&self, request: pb::SyncAppsRequest) -> Result<pb::ConfigChange, Error> {
         self.may_administer()?;
-        live::import(&self.api, self.actor(None, None)?, request.dry_run == Some(true)).await
+        live::import(&self.api, self.actor(None, None)?, request.dry_run == Some(true), request.force == Some(true))
+            .await
     }
 
     pub async fn keys(&self, _: pb::ListKeysRequest) -> Result<pb::KeyList, Error> {

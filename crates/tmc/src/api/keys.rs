@@ -106,33 +106,37 @@ impl Key {
 }
 
 #[derive(Clone, Default)]
-pub struct Keys(HashMap<KeyHash, Key>);
+pub struct Keys {
+    by_hash: HashMap<KeyHash, Key>,
+    /// Some key was made for a holder that the configuration lacks. It opens nothing, and still keeps everyone else out.
+    pub has_orphans: bool,
+}
 
 impl Keys {
     /// Returns who had the key before.
     pub fn insert(&mut self, hash: KeyHash, key: Key) -> Option<Holder> {
-        self.0.insert(hash, key).map(|before| before.holder)
+        self.by_hash.insert(hash, key).map(|before| before.holder)
     }
 
     pub fn end(&mut self, hash: &KeyHash, at: Time) {
-        self.0.entry(*hash).and_modify(|key| key.ends_at = Some(at));
+        self.by_hash.entry(*hash).and_modify(|key| key.ends_at = Some(at));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_hash.is_empty() && !self.has_orphans
     }
 
     /// With a key that is not due to end.
     pub fn has_an_admin(&self) -> bool {
-        self.0.values().any(|key| matches!(key.holder, Holder::Operator(_, Role::Admin)) && key.ends_at.is_none())
+        self.by_hash.values().any(|key| matches!(key.holder, Holder::Operator(_, Role::Admin)) && key.ends_at.is_none())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&KeyHash, &Key)> {
-        self.0.iter()
+        self.by_hash.iter()
     }
 
     pub fn working(&self, hash: &KeyHash) -> Result<&Key, Error> {
         let unknown = || Error::new(Code::Unauthenticated, "the key is not known, or was revoked or rotated");
-        self.0.get(hash).filter(|key| key.works()).ok_or_else(unknown)
+        self.by_hash.get(hash).filter(|key| key.works()).ok_or_else(unknown)
     }
 }

@@ -19,7 +19,6 @@ mod views;
 pub use access::Caller;
 pub use alerts::alerts_of;
 pub use applications::owner_of;
-pub use configuration::Manner;
 pub use keys::{Holder, Key, KeyHash, Keys, Role};
 pub use queue::{receive_of, received, settlement_of};
 pub use readings::{Reading, Readings};

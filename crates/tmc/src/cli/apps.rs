@@ -14,6 +14,9 @@ pub enum Verb {
         /// Only show the difference
         #[arg(long)]
         dry_run: bool,
+        /// Go ahead although most applications vanish
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -25,8 +28,11 @@ impl Verb {
                 let header = ["APP", "STATE", "CMDB", "STREAMS", "RATE QUOTA", "BACKLOG QUOTA", "OWNERS"];
                 remote.show(&list, |list| table(&header, list.apps.iter().map(row)))
             }
-            Verb::Sync { dry_run } => {
-                let change = reply(remote.platform.sync_apps(pb::SyncAppsRequest { dry_run: Some(dry_run) })).await?;
+            Verb::Sync { dry_run, force } => {
+                let change = reply(
+                    remote.platform.sync_apps(pb::SyncAppsRequest { dry_run: Some(dry_run), force: Some(force) }),
+                )
+                .await?;
                 config::show(remote, &change)
             }
         }

@@ -106,8 +106,13 @@ impl Verb {
             Verb::Export => {
                 let mut remote = Remote::connect(remote).await?;
                 let config = reply(remote.platform.get_config(pb::GetConfigRequest {})).await?;
-                remote
-                    .show(&config, |it| format!("# version {}\n{}", it.version, escaped_lines(it.document.trim_end())))
+                remote.show(&config, |it| {
+                    format!(
+                        "# Version {}. It has no secrets, so it can be applied, but is no start-up file.\n{}",
+                        it.version,
+                        escaped_lines(it.document.trim_end())
+                    )
+                })
             }
             Verb::History { limit, before } => {
                 let (mut remote, request) =

@@ -75,7 +75,11 @@ impl Command {
     /// `program` describes the whole command line, for completions.
     pub async fn run(self, program: fn() -> clap::Command) -> anyhow::Result<()> {
         // A configuration's errors come one to a line, with its names quoted.
-        let escape = if matches!(self, Command::Config(_)) { output::escaped_lines } else { output::escaped };
+        let escape = if matches!(self, Command::Config(_) | Command::Key(_) | Command::App(_)) {
+            output::escaped_lines
+        } else {
+            output::escaped
+        };
         output::finish_with(escape, self.dispatch(program).await)
     }
 

@@ -44,7 +44,7 @@ pub async fn change(
     dry_run: bool,
 ) -> anyhow::Result<pb::ConfigChange> {
     let editor = Editor { archive: startup.archive(embedded).context("there is no store")?, startup };
-    let mut proposal = editor.propose(request.into()).await.map_err(|error| anyhow!(error.detail))?;
+    let mut proposal = editor.propose(request.into(), None).await.map_err(|error| anyhow!(error.detail))?;
     let mut change = proposal.as_change();
     if !dry_run && !change.differences.is_empty() {
         if !editor.commit(&mut proposal.ledger).await? {

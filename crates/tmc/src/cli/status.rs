@@ -13,12 +13,20 @@ pub async fn run(remote: &mut Remote) -> anyhow::Result<()> {
 }
 
 fn view(pb::ServerStatus { version, alerts, streams, .. }: &pb::ServerStatus) -> String {
-    let routes: Vec<_> = streams.iter().flat_map(|it| it.routes.clone()).collect();
-    let groups: Vec<_> = streams.iter().flat_map(|it| it.groups.clone()).collect();
+    let has_several_apps = !streams.iter().map(|it| &it.app).all_equal();
+    let named = |app: &str, stream: &str| if has_several_apps { format!("{app}/{stream}") } else { stream.into() };
+    let (mut routes, mut groups) = (Vec::new(), Vec::new());
+    for pb::StreamStatus { app, name, routes: own_routes, groups: own_groups, .. } in streams {
+        routes.extend(own_routes.iter().map(|it| pb::Route { stream: named(app, name), ..it.clone() }));
+        groups.extend(own_groups.iter().map(|it| pb::Group { stream: named(app, name), ..it.clone() }));
+    }
     let has_ended = |job: &pb::Job| matches!(&*job.state, "done" | "cancelled");
     let jobs: Vec<_> = streams.iter().flat_map(|it| it.jobs.clone()).filter(|job| !has_ended(job)).collect();
     let verdict = if alerts.is_empty() { "nothing needs a person" } else { "something needs a person" };
-    let alert = |it: &pb::Alert| [it.kind.clone(), or_dash(&it.stream), or_dash(&it.route), it.detail.clone()];
+    let alert = |it: &pb::Alert| {
+        let stream = it.app.as_ref().zip(it.stream.as_ref()).map(|(app, stream)| named(app, stream));
+        [it.kind.clone(), or_dash(&stream), or_dash(&it.route), it.detail.clone()]
+    };
     let counts = ["APP", "STREAM", "PREPARED", "IN DOUBT", "COMMITTED", "DEAD", "CONFLICTS", "CHECKERS"];
     let sections = [
         Some(escaped(&format!("TMC {version}: {verdict}"))),

@@ -87,7 +87,10 @@ impl Databases {
             }
             let Some(relay) = database.and_then(|it| here.accept(OutboxRelay::new(it, settings))) else { continue };
             if let Some(other) = self.outboxes.insert(relay.name().to_lowercase(), here.path.clone()) {
-                here.report(format!("{other} drains the same table, and each would delete the other's rows"));
+                let stream = &stream.name;
+                here.report(format!(
+                    "in {stream}, this drains the same table as {other}, and each would delete the other's rows"
+                ));
             }
             stream.chores.push(Arc::new(relay));
         }

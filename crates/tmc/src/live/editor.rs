@@ -1,19 +1,22 @@
 //! From a request to the next version: validated, told as a difference, and stored if no other came first.
 
 use super::entries::{Entries, Path};
+use super::key_changes::keep_an_admin;
 use super::ledger::{Difference, Ledger, Override, Revision};
 use super::operation::Draft;
-use super::{Operation, Resolved, Startup, difference, invalid, secrets, snapshot};
-use crate::api::Keys;
+use super::snapshot::{self, Facts};
+use super::{Operation, Resolved, Startup, difference, invalid, secrets};
 use crate::config::problems::{self, Document};
 use crate::config::{Config, Problem};
 use itertools::Itertools;
+use std::collections::HashMap;
 use std::sync::Arc;
 use tmc_engine::{Archive, Clock, SystemClock};
 use tmc_lifecycle::{Actor, Code, Error};
 use tmc_proto as pb;
 
-const KEPT_DIFFERENCES: usize = 200;
+/// Of an entry's live values, so that a start-up file which has one of them is not taken for a later edit.
+const REMEMBERED_VALUES: usize = 64;
 
 #[derive(Clone)]
 pub struct Editor {
@@ -34,7 +37,8 @@ pub struct Proposal {
     warnings: Vec<String>,
     /// `None` if the present version does not fit this node's start-up file.
     pub before: Option<Config>,
-    pub after: Config,
+    /// `None` if no entry changes.
+    pub after: Option<Config>,
 }
 
 impl Proposal {
@@ -53,10 +57,11 @@ impl Editor {
         self.archive.read(known).await.map_err(unreadable)?.map(Ledger::decode).transpose()
     }
 
-    pub async fn propose(&self, request: Arc<Request>) -> Result<Proposal, Error> {
+    /// `running` stands in for a present version that cannot be read now, so that keys can be revoked all the same.
+    pub async fn propose(&self, request: Arc<Request>, running: Option<Arc<Facts>>) -> Result<Proposal, Error> {
         request.actor.validate()?;
         let (startup, ledger) = (self.startup.clone(), self.read(0).await?.unwrap_or_default());
-        off_the_runtime(move || propose(&startup, ledger, &request)).await
+        off_the_runtime(move || propose(&startup, ledger, &request, running)).await
     }
 
     /// False if another change came first.
@@ -83,24 +88,54 @@ pub async fn off_the_runtime<T: Send + 'static>(
 fn propose(
     startup: &Startup,
     ledger: Ledger,
-    Request { operation, actor, force }: &Request,
+    request: &Request,
+    running: Option<Arc<Facts>>,
 ) -> Result<Proposal, Error> {
+    let Request { operation, actor, force } = request;
     // A version that does not fit the file must still be replaceable. None of its settings can be shown then.
     let (before, entries, shown) = match startup.resolve(&ledger) {
         Ok(Resolved { config, entries, shown }) => (Some(config), entries, shown),
         Err(_) => (None, startup.overlaid(&ledger.overrides), Entries::new()),
     };
-    let (keys, now) =
-        (before.as_ref().map(|config| snapshot::keys(&config.into(), &ledger)).unwrap_or_default(), SystemClock.now());
-    let present = (&entries, &shown, &keys);
-    let mut draft = Draft { startup, ledger, entries: entries.clone(), present, differences: Vec::new(), now };
+    let facts = before.as_ref().map(|config| Arc::new(config.into())).or(running);
+    let keys = facts.as_ref().map(|facts| snapshot::keys(facts, &ledger)).unwrap_or_default();
+    let (present, (differences, warnings), now) = ((&entries, &shown, &keys), Default::default(), SystemClock.now());
+    let mut draft =
+        Draft { startup, ledger, entries: entries.clone(), present, differences, warnings, force: *force, now };
     draft.apply(operation)?;
-    let Draft { mut ledger, entries: wanted, differences, .. } = draft;
+    let Draft { mut ledger, entries: wanted, mut differences, mut warnings, .. } = draft;
 
+    let (mut changes, mut after) = (Vec::new(), None);
+    let facts = match facts.filter(|_| wanted == entries) {
+        Some(unchanged) => unchanged,
+        None => {
+            let next = validate(startup, wanted, operation, &mut warnings)?;
+            let changed = Vec::from_iter(differing(&entries, &next.entries));
+            let of_entry = |path| difference::of_entry(path, (&entries, &shown), (&next.entries, &next.shown));
+            differences.splice(..0, changed.iter().map(of_entry));
+            changes = overrides(startup, &ledger, changed, &next);
+            Arc::new((&*after.insert(next.config)).into())
+        }
+    };
+    keep_an_admin(&keys, &snapshot::keys(&facts, &ledger), *force)?;
+    if !differences.is_empty() {
+        ledger.revise((operation.name(), actor), &differences, changes);
+    }
+    Ok(Proposal { ledger, differences, warnings, before, after })
+}
+
+/// The sections that only the start-up file sets are validated as they were given, and then put back as it has them.
+fn validate(
+    startup: &Startup,
+    wanted: Entries,
+    operation: &Operation,
+    warnings: &mut Vec<String>,
+) -> Result<Resolved, Error> {
     let assemble = |entries| startup.assemble(entries).map_err(|problems| refusal(operation, problems));
     let mut next = assemble(wanted)?;
     let left_out = Vec::from_iter(differing(&startup.entries, &next.entries).filter(|path| startup.keeps(path)));
     for path in &left_out {
+        warnings.push(format!("{path} is left as it is: only the start-up file sets it, at a restart"));
         match startup.entries.get(path) {
             Some(value) => drop(next.entries.insert(path.clone(), value.clone())),
             None => next.entries.retain(|other, _| !other.starts_with(path)),
@@ -110,32 +145,7 @@ fn propose(
         next = assemble(next.entries)?;
     }
     secrets::hash_keys(&mut next.entries);
-    keep_an_admin(&keys, &snapshot::keys(&(&next.config).into(), &ledger), *force)?;
-
-    let changed = Vec::from_iter(differing(&entries, &next.entries));
-    let of_entry = |path| difference::of_entry(path, (&entries, &shown), (&next.entries, &next.shown));
-    let differences = Vec::from_iter(changed.iter().map(of_entry).chain(differences));
-    if !differences.is_empty() {
-        // What is stale goes too, or it would come back with its stream or application.
-        let stale = ledger.overrides.iter().filter(|it| it.value.is_some() && !next.entries.contains_key(&it.path));
-        let paths = Vec::from_iter(changed.into_iter().chain(stale.map(|it| it.path.clone())).unique());
-        let changes = paths.into_iter().map(|path| (path.clone(), override_of(path, startup, &next))).collect();
-        let undo = Ledger::set(&mut ledger.overrides, changes);
-        ledger.version += 1;
-        ledger.history.push_back(Revision {
-            version: ledger.version,
-            at: now,
-            by: actor.name.clone(),
-            reason: actor.reason.clone(),
-            action: operation.name().into(),
-            differences: differences.iter().take(KEPT_DIFFERENCES).cloned().collect(),
-            more_differences: differences.len().saturating_sub(KEPT_DIFFERENCES) as u64,
-            undo,
-        });
-    }
-    let warnings =
-        left_out.iter().map(|path| format!("{path} is left as it is: only the start-up file sets it, at a restart"));
-    Ok(Proposal { ledger, differences, warnings: warnings.collect(), before, after: next.config })
+    Ok(next)
 }
 
 fn differing<'a>(one: &'a Entries, other: &'a Entries) -> impl Iterator<Item = Path> + 'a {
@@ -143,14 +153,18 @@ fn differing<'a>(one: &'a Entries, other: &'a Entries) -> impl Iterator<Item = P
 }
 
 /// `None` for an entry that is as the file has it, and so is the file's again.
-fn override_of(path: Path, startup: &Startup, next: &Resolved) -> Option<Override> {
-    let (wanted, in_file) = (next.entries.get(&path), startup.entries.get(&path));
-    let value = match (wanted, next.shown.get(&path), in_file) {
-        _ if wanted == in_file => return None,
-        (Some(clear), Some(shown), Some(in_file)) => Some(secrets::refer_to_file(clear, shown, in_file)),
-        _ => wanted.cloned(),
+fn overrides(startup: &Startup, ledger: &Ledger, changed: Vec<Path>, next: &Resolved) -> Vec<(Path, Option<Override>)> {
+    let earlier = HashMap::<_, _>::from_iter(ledger.overrides.iter().map(|it| (&it.path, &it.seen)));
+    let override_of = |path: &Path| {
+        let (wanted, in_file) = (next.entries.get(path), startup.entries.get(path));
+        let mut seen = earlier.get(path).map_or_else(|| vec![secrets::digest(in_file)], |seen| seen.to_vec());
+        seen.push(secrets::digest(wanted));
+        seen.drain(1..seen.len().saturating_sub(REMEMBERED_VALUES).max(1));
+        (wanted != in_file).then(|| startup.override_of(path, (&next.entries, &next.shown), seen))
     };
-    Some(Override { over: startup.shown.get(&path).cloned(), path, value })
+    // What is stale goes too, or it would come back with its stream or application.
+    let stale = ledger.overrides.iter().filter(|it| it.value.is_some() && !next.entries.contains_key(&it.path));
+    changed.iter().chain(stale.map(|it| &it.path)).unique().map(|path| (path.clone(), override_of(path))).collect()
 }
 
 fn refusal(operation: &Operation, problems: Vec<Problem>) -> Error {
@@ -161,18 +175,4 @@ fn refusal(operation: &Operation, problems: Vec<Problem>) -> Error {
         }
         _ => problems::by_path("the changed configuration", &problems),
     })
-}
-
-/// Without an admin's key nobody could change the configuration again, and with no key at all anybody could.
-fn keep_an_admin(before: &Keys, after: &Keys, force: bool) -> Result<(), Error> {
-    let remedy = "make one first, with `tmc key create --operator NAME`";
-    match (before.is_empty(), after.is_empty()) {
-        (false, true) => {
-            Err(invalid(format!("this would leave no key, and let anyone in; an admin needs one, so {remedy}")))
-        }
-        (_, false) if (before.is_empty() || before.has_an_admin()) && !after.has_an_admin() && !force => {
-            Err(invalid(format!("calls would need a key, and no admin would have a lasting one; {remedy}")))
-        }
-        _ => Ok(()),
-    }
 }

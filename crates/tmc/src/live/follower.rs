@@ -1,9 +1,10 @@
 //! Keeping this node on the latest version.
 
+use super::changing::Changes;
 use super::editor::off_the_runtime;
-use super::entries::Entries;
-use super::snapshot::{Facts, is_disabled};
-use super::{Editor, Ledger, Resolved, Snapshot};
+use super::snapshot::{Facts, Shown, is_disabled};
+use super::troubles::Troubles;
+use super::{Editor, Ledger, Resolved, Snapshot, Startup};
 use crate::api::Api;
 use crate::config::{Config, DataSource};
 use crate::server::{Stores, Stranded};
@@ -12,31 +13,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tmc_engine::{Engine, Options, StreamName, StreamSpec};
-use tmc_lifecycle::{Code, Error, Quota};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
+use tmc_lifecycle::{Error, Quota};
+use tokio::sync::{Notify, watch};
 
 const POLL_GAP: Duration = Duration::from_millis(300);
 /// A version that this node cannot run may only lack a file, or a data source that is down.
 const RETRY_GAP: Duration = Duration::from_secs(5);
-const WAITING_CHANGES: usize = 64;
 
 pub struct Follower {
     pub editor: Editor,
     /// Has the stored version read now.
     pub bell: Notify,
-    /// Held for the length of a change that is made through this node.
-    pub changing: tokio::sync::Mutex<()>,
-    line: Arc<Semaphore>,
+    pub changes: Changes,
+    pub troubles: Troubles,
     snapshot: watch::Sender<Arc<Snapshot>>,
     running: tokio::sync::Mutex<Running>,
-    /// By the kind of alert.
-    troubles: Mutex<BTreeMap<&'static str, String>>,
     stranded: Mutex<Stranded>,
-    shown: Mutex<Shown>,
 }
-
-/// The version that this node runs, and its entries with their secrets hidden.
-pub type Shown = (Arc<Ledger>, Arc<Entries>);
 
 #[derive(Default)]
 struct Running {
@@ -74,6 +67,14 @@ fn placements(config: &Config) -> BTreeMap<StreamName, String> {
     config.streams.iter().map(|stream| (stream.name.clone(), stream.data_source.clone())).collect()
 }
 
+fn facts(startup: &Startup, version: u64, Resolved { config, entries, shown }: &mut Resolved) -> Facts {
+    let live =
+        entries.iter().filter(|(path, value)| startup.entries.get(*path) != Some(value)).map(|(path, _)| path.clone());
+    let mut facts = Facts::from(&*config);
+    facts.shown = Shown { version, entries: std::mem::take(shown), live: live.collect() };
+    facts
+}
+
 impl Follower {
     /// Takes the streams out of `resolved`.
     pub async fn start(
@@ -82,25 +83,16 @@ impl Follower {
         (stores, stranded): (&Stores, Stranded),
         options: Options,
     ) -> Result<(Follower, Engine), Error> {
-        let (facts, config) = (Facts::from(&resolved.config), &mut resolved.config);
+        let (facts, config) = (facts(&editor.startup, ledger.version, resolved), &mut resolved.config);
         let mut running = Running { placements: placements(config), ..Running::default() };
         let engine = Engine::start(running.specs(config, &facts, &ledger, stores)?, options).await?;
         engine.announce_version(ledger.version);
         let snapshot = Arc::new(Snapshot::new(engine.catalog(), facts.into(), ledger.into(), false));
-        let (bell, troubles, running, stranded) = (Notify::new(), Mutex::default(), running.into(), stranded.into());
-        let follower = Follower {
-            shown: Mutex::new((snapshot.ledger.clone(), std::mem::take(&mut resolved.shown).into())),
-            editor,
-            bell,
-            changing: Default::default(),
-            line: Semaphore::new(WAITING_CHANGES).into(),
-            snapshot: watch::Sender::new(snapshot),
-            running,
-            troubles,
-            stranded,
-        };
-        follower.note_overruled(&follower.snapshot().ledger, &resolved.entries);
-        Ok((follower, engine))
+        let ((bell, changes, troubles), snapshot) = (Default::default(), watch::Sender::new(snapshot));
+        Ok((
+            Follower { editor, bell, changes, troubles, snapshot, running: running.into(), stranded: stranded.into() },
+            engine,
+        ))
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -111,44 +103,8 @@ impl Follower {
         self.snapshot.subscribe()
     }
 
-    pub fn place_in_line(&self) -> Result<OwnedSemaphorePermit, Error> {
-        let crowded = |_| Error::new(Code::Overloaded, "too many changes to the configuration are waiting");
-        self.line.clone().try_acquire_owned().map_err(crowded)
-    }
-
-    pub fn troubles(&self) -> BTreeMap<&'static str, String> {
-        self.troubles.lock().clone()
-    }
-
-    pub fn shown(&self) -> Shown {
-        self.shown.lock().clone()
-    }
-
     pub fn stranded(&self) -> Stranded {
         self.stranded.lock().clone()
-    }
-
-    /// `None` ends the trouble. Only a change goes to the log.
-    pub(super) fn report(&self, kind: &'static str, trouble: Option<String>) {
-        let mut troubles = self.troubles.lock();
-        match trouble {
-            Some(detail) if troubles.insert(kind, detail.clone()).as_ref() != Some(&detail) => {
-                tracing::warn!(kind, detail, "something needs a person")
-            }
-            None if troubles.remove(kind).is_some() => tracing::info!(kind, "it needs a person no more"),
-            _ => {}
-        }
-    }
-
-    fn note_overruled(&self, ledger: &Ledger, running: &Entries) {
-        let paths = Vec::from_iter(self.editor.startup.overruled(ledger, running).map(ToString::to_string));
-        let detail = || {
-            format!(
-                "live changes overrule what was edited in the start-up file, so give it to `tmc config apply`: {}",
-                paths.join(", ")
-            )
-        };
-        self.report("overruled_file", (!paths.is_empty()).then(detail));
     }
 }
 
@@ -162,30 +118,40 @@ impl Api {
             None if running.failed_at.is_some_and(|at| at.elapsed() >= RETRY_GAP) => present.ledger.clone(),
             None => return Ok(()),
         };
-        let mut facts = present.facts.clone();
-        let taken_up = self.take_up(&ledger, &mut running, &mut facts).await;
+        let publish = |facts| {
+            let needs_keys = live.snapshot().needs_keys;
+            live.snapshot.send_replace(Snapshot::new(self.engine.catalog(), facts, ledger.clone(), needs_keys).into());
+        };
+        let (mut facts, mut taken_up) = (present.facts.clone(), Ok(()));
+        let is_of_keys_alone =
+            ledger.overrides == present.ledger.overrides && ledger.imported == present.ledger.imported;
+        if is_of_keys_alone && running.failed_at.is_none() {
+            Arc::make_mut(&mut facts).shown.version = ledger.version;
+        } else {
+            // A revocation must not wait for a data source.
+            publish(facts.clone());
+            taken_up = self.take_up(&ledger, &mut running, &mut facts).await;
+        }
+        publish(facts);
         running.failed_at = taken_up.is_err().then(Instant::now);
         let why = |error: &Error| {
             format!("the node at {} does not run version {}: {}", self.address, ledger.version, error.detail)
         };
-        live.report("configuration", taken_up.as_ref().err().map(why));
-        live.snapshot
-            .send_replace(Snapshot::new(self.engine.catalog(), facts, ledger.clone(), present.needs_keys).into());
+        live.troubles.report("configuration", taken_up.as_ref().err().map(why));
         taken_up.map(|()| self.engine.announce_version(ledger.version))
     }
 
-    async fn take_up(&self, ledger: &Arc<Ledger>, running: &mut Running, facts: &mut Arc<Facts>) -> Result<(), Error> {
+    async fn take_up(&self, ledger: &Arc<Ledger>, running: &mut Running, taken: &mut Arc<Facts>) -> Result<(), Error> {
         let (startup, stored) = (self.live.editor.startup.clone(), ledger.clone());
-        let Resolved { mut config, entries, shown } = off_the_runtime(move || startup.resolve(&stored)).await?;
-        let (placements, next) = (placements(&config), Facts::from(&config));
+        let mut resolved = off_the_runtime(move || startup.resolve(&stored)).await?;
+        let (next, config) = (facts(&self.live.editor.startup, ledger.version, &mut resolved), &mut resolved.config);
+        let placements = placements(config);
         if running.placements.keys().ne(placements.keys()) {
             *self.live.stranded.lock() =
-                self.stores.find_stranded(&config).await.map_err(|it| super::invalid(it.to_string()))?;
+                self.stores.find_stranded(config).await.map_err(|it| super::invalid(it.to_string()))?;
         }
-        let specs = running.specs(&mut config, &next, ledger, &self.stores)?;
-        (running.placements, *facts) = (placements, next.into());
-        self.live.note_overruled(ledger, &entries);
-        *self.live.shown.lock() = (ledger.clone(), shown.into());
+        let specs = running.specs(config, &next, ledger, &self.stores)?;
+        (running.placements, *taken) = (placements, next.into());
         self.engine.configure(specs).await
     }
 }

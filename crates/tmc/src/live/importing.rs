@@ -1,7 +1,7 @@
 //! Importing applications from the CMDB, on a schedule or on request.
 
-use super::{Operation, Request, invalid};
-use crate::api::{Api, Manner};
+use super::{Manner, Operation, Request, invalid};
+use crate::api::Api;
 use std::sync::Arc;
 use std::time::Duration;
 use tmc_lifecycle::{Actor, Code, Error};
@@ -9,15 +9,15 @@ use tmc_proto as pb;
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub async fn import(api: &Arc<Api>, actor: Actor, dry_run: bool) -> Result<pb::ConfigChange, Error> {
+pub async fn import(api: &Arc<Api>, actor: Actor, dry_run: bool, force: bool) -> Result<pb::ConfigChange, Error> {
     let cmdb = api.live.snapshot().facts.cmdb.clone().ok_or_else(|| invalid("the configuration has no [cmdb]"))?;
     let failed = |why| Error::new(Code::Unavailable, format!("the CMDB cannot be read, so nothing was changed: {why}"));
     let imported = async {
         let operation = Operation::Import(cmdb.inventory.read().await.map_err(failed)?);
-        api.change(Request { operation, actor, force: false }, Manner { dry_run, ..Manner::default() }).await
+        api.change(Request { operation, actor, force }, Manner { dry_run, ..Manner::default() }).await
     };
     let imported = imported.await;
-    api.live.report("cmdb", imported.as_ref().err().map(|error| error.detail.clone()));
+    api.live.troubles.report("cmdb", imported.as_ref().err().map(|error| error.detail.clone()));
     imported
 }
 
@@ -28,12 +28,12 @@ pub async fn keep_importing(api: Arc<Api>) {
         let (cmdb, mut pause) = (api.live.snapshot().facts.cmdb.clone(), Duration::MAX);
         match &cmdb {
             Some(cmdb) if api.engine.is_first_node() => {
-                let imported = import(&api, Actor { name: "the CMDB".into(), reason: None }, false).await;
+                let imported = import(&api, Actor { name: "the CMDB".into(), reason: None }, false, false).await;
                 pause = if imported.is_ok() { cmdb.every } else { cmdb.every.min(RETRY_AFTER) };
             }
             other => {
                 other.iter().for_each(|cmdb| pause = cmdb.every.min(RETRY_AFTER));
-                api.live.report("cmdb", None);
+                api.live.troubles.report("cmdb", None);
             }
         }
         let settings = cmdb.map(|cmdb| cmdb.fingerprint);

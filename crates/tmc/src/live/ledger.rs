@@ -5,11 +5,12 @@ use crate::api::KeyHash;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use tmc_engine::ARCHIVE_BYTES;
-use tmc_lifecycle::{Code, Error, Time};
+use tmc_engine::{ARCHIVE_BYTES, Clock, SystemClock};
+use tmc_lifecycle::{Actor, Code, Error, Time};
 use toml::Value;
 
 const FORMAT: u32 = 1;
+const KEPT_DIFFERENCES: usize = 200;
 const REVISIONS: usize = 1000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -33,8 +34,8 @@ pub struct Override {
     pub path: Path,
     /// `None` removes the entry.
     pub value: Option<Value>,
-    /// What the start-up file had, with its secrets hidden.
-    pub over: Option<Value>,
+    /// The digest of what the start-up file had, and then of each live value since. A file with any other was edited later.
+    pub seen: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -76,14 +77,47 @@ impl Ledger {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
+            moved_to: Option<String>,
         }
         let unreadable = |why| Error::new(Code::Damaged, format!("the stored configuration cannot be read: {why}"));
         // The parser's own message could quote a secret.
         let malformed = |error: serde_json::Error| unreadable(format!("it is malformed at byte {}", error.column()));
         match serde_json::from_slice(&json).map_err(malformed)? {
-            Head { format: FORMAT } => Ok(Ledger { version, ..serde_json::from_slice(&json).map_err(malformed)? }),
-            Head { format } => Err(unreadable(format!("it has format {format}, and this release reads {FORMAT}"))),
+            Head { moved_to: Some(to), .. } => Err(unreadable(format!(
+                "it was moved to the data source {to:?}, so keep that in the start-up file, under another name if you like"
+            ))),
+            Head { format: FORMAT, .. } => Ok(Ledger { version, ..serde_json::from_slice(&json).map_err(malformed)? }),
+            Head { format, .. } => Err(unreadable(format!("it has format {format}, and this release reads {FORMAT}"))),
         }
+    }
+
+    /// What is left where a ledger was, so that no server goes back to it and to the keys that were revoked since.
+    pub fn forwarding_note(to: &str) -> Bytes {
+        format!(r#"{{"moved_to":{},"format":{FORMAT}}}"#, serde_json::Value::from(to)).into()
+    }
+
+    pub fn is_forwarding_note(stored: &[u8]) -> bool {
+        stored.starts_with(br#"{"moved_to":"#)
+    }
+
+    /// Makes the next version, with these overrides in place of those of the same paths.
+    pub fn revise(
+        &mut self,
+        (action, actor): (&str, &Actor),
+        differences: &[Difference],
+        changes: Vec<(Path, Option<Override>)>,
+    ) {
+        self.version += 1;
+        self.history.push_back(Revision {
+            version: self.version,
+            at: SystemClock.now(),
+            by: actor.name.clone(),
+            reason: actor.reason.clone(),
+            action: action.into(),
+            differences: differences.iter().take(KEPT_DIFFERENCES).cloned().collect(),
+            more_differences: differences.len().saturating_sub(KEPT_DIFFERENCES) as u64,
+            undo: Ledger::set(&mut self.overrides, changes),
+        });
     }
 
     /// Forgets the oldest revisions for which there is no room.
@@ -104,7 +138,7 @@ impl Ledger {
     }
 
     /// Puts each override in place of the one with its path, or with `None` takes that away. Returns the earlier ones.
-    pub fn set(overrides: &mut Vec<Override>, changes: Vec<(Path, Option<Override>)>) -> Vec<(Path, Option<Override>)> {
+    fn set(overrides: &mut Vec<Override>, changes: Vec<(Path, Option<Override>)>) -> Vec<(Path, Option<Override>)> {
         let mut by_path =
             indexmap::IndexMap::<_, _>::from_iter(overrides.drain(..).map(|it| (it.path.clone(), Some(it))));
         let earlier =

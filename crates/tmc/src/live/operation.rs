@@ -1,14 +1,17 @@
 //! What each kind of change does to the entries and the ledger.
 
 use super::entries::{self, Entries, Path};
-use super::ledger::{Difference, Imported, Ledger, MadeKey};
-use super::{Startup, invalid, secrets};
-use crate::api::{Holder, KeyHash, Keys, Role};
+use super::ledger::{Difference, Imported, Ledger};
+use super::{Owner, Startup, invalid, secrets};
+use crate::api::{KeyHash, Keys};
 use std::time::Duration;
 use tmc_connectors::inventory::Applications;
-use tmc_lifecycle::{Code, Error, Time, limits};
+use tmc_lifecycle::{Error, Time};
 use tmc_proto as pb;
-use toml::{Table, Value};
+use toml::Value;
+
+/// When this many vanish at once, and they are most of those that were listed, the reply is likelier wrong than true.
+const MANY: usize = 5;
 
 pub enum Operation {
     /// With a whole document.
@@ -27,11 +30,6 @@ pub enum Operation {
     Rehome(tmc_engine::StreamName, String),
 }
 
-pub enum Owner {
-    App(String),
-    Operator(String, Option<Role>),
-}
-
 /// The next version, while an operation works on it.
 pub struct Draft<'a> {
     pub startup: &'a Startup,
@@ -41,6 +39,8 @@ pub struct Draft<'a> {
     pub present: (&'a Entries, &'a Entries, &'a Keys),
     /// Those that are not of entries.
     pub differences: Vec<Difference>,
+    pub warnings: Vec<String>,
+    pub force: bool,
     pub now: Time,
 }
 
@@ -71,7 +71,7 @@ impl Draft<'_> {
                 self.add_key(*hash, holder);
             }
             Operation::EndKey { id, grace, successor } => self.end_key(id, *grace, *successor)?,
-            Operation::Import(listed) => self.import(listed),
+            Operation::Import(listed) => self.import(listed)?,
             Operation::Rehome(name, to) => {
                 let stream = self.entries.get_mut(&Path::of(["apps", &name.app, "streams", &name.stream]));
                 let unlisted =
@@ -82,12 +82,7 @@ impl Draft<'_> {
                     .insert("data_source".into(), to.clone().into());
             }
         }
-        let (ledger, entries, now) = (&mut self.ledger, &self.entries, self.now);
-        let has_ended = |hash: &KeyHash| ledger.key_ends.get(hash).is_some_and(|end| *end <= now);
-        let gone = Vec::from_iter(
-            ledger.keys.extract_if(.., |hash, key| has_ended(hash) || !entries.contains_key(&key.holder)),
-        );
-        gone.iter().for_each(|(hash, _)| _ = ledger.key_ends.remove(hash));
+        self.drop_spent_keys();
         Ok(())
     }
 
@@ -109,6 +104,8 @@ impl Draft<'_> {
         let kept =
             Vec::from_iter(self.entries.iter().filter(|(path, _)| !entries.contains_key(*path) && holds_a_key(path)));
         for (holder, _) in kept {
+            self.warnings
+                .push(format!("{holder} stays, since it has a key from `tmc key`; `tmc config remove` removes both"));
             let is_its_own = |path: &Path| path.starts_with(holder) && path.0.get(2).is_none_or(|key| key != "keys");
             entries.extend(
                 self.entries.iter().filter(|(path, _)| is_its_own(path)).map(|(path, it)| (path.clone(), it.clone())),
@@ -140,6 +137,7 @@ impl Draft<'_> {
         if let Some(parent) = path.parent().filter(|parent| !self.entries.contains_key(parent)) {
             return Err(invalid(format!("there is no {parent} to hold {path}")));
         }
+        self.refuse_to_disinherit(&path)?;
         if path != given {
             if self.entries.contains_key(&path) {
                 return Err(invalid(format!("there already is a {path}; give that path to change it")));
@@ -152,6 +150,19 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// A copy's own list takes the place of its original's, so a first route of its own would end all the others.
+    fn refuse_to_disinherit(&self, path: &Path) -> Result<(), Error> {
+        let (Some(stream), [_, _, _, _, list, _]) = (path.parent(), &path.0[..]) else { return Ok(()) };
+        let has = |entry: &Path, key: &str| self.entries.get(entry).is_some_and(|entry| entry.get(key).is_some());
+        let is_copy = has(&stream, "like") || stream.parent().is_some_and(|app| has(&app, "like"));
+        if is_copy && !has(&stream, list) && !self.entries.keys().any(|other| other.starts_with(&stream.then(list))) {
+            return Err(invalid(format!(
+                "{stream} inherits its {list}, so add it to the original, or give the stream a whole `{list}`"
+            )));
+        }
+        Ok(())
+    }
+
     fn refuse_fixed(&self, path: &Path) -> Result<(), Error> {
         match self.startup.keeps(path) {
             true => Err(invalid(format!("only the start-up file can set {path}"))),
@@ -159,48 +170,17 @@ impl Draft<'_> {
         }
     }
 
-    fn entry_for(&mut self, owner: &Owner) -> Result<Path, Error> {
-        let (section, name, role) = match owner {
-            Owner::App(name) => ("apps", name, None),
-            Owner::Operator(name, role) => ("operators", name, *role),
-        };
-        limits::name("name", name)?;
-        let (path, settings) = (Path::of([section, name]), role.map(|role| ("role".into(), role.name().into())));
-        let entry = self.entries.entry(path.clone()).or_insert_with(|| Table::from_iter(settings).into());
-        let has = entry.get("role").and_then(Value::as_str).unwrap_or(Role::Admin.name());
-        if role.is_some_and(|role| !role.name().eq_ignore_ascii_case(has.trim())) {
-            return Err(invalid(format!("the operator {name:?} has the role {has:?}, and all its keys have that")));
-        }
-        Ok(path)
-    }
-
-    fn add_key(&mut self, hash: KeyHash, holder: Path) {
-        let after = Some(vec![format!("holder = {holder}")]);
-        self.differences.push(Difference { path: format!("key {}", hash.id()), before: None, after });
-        self.ledger.keys.insert(hash, MadeKey { holder, at: self.now });
-    }
-
-    fn end_key(&mut self, id: &str, grace: Duration, successor: Option<KeyHash>) -> Result<(), Error> {
-        let found = self.present.2.iter().find(|(hash, key)| hash.id().eq_ignore_ascii_case(id.trim()) && key.works());
-        // What was typed is not quoted, since it may be the key itself.
-        let (hash, key) = found
-            .ok_or_else(|| Error::new(Code::UnknownKey, "no working key has this id; `tmc key list` shows them"))?;
-        let holder = match &key.holder {
-            Holder::App(name) => Path::of(["apps", name]),
-            Holder::Operator(name, _) => Path::of(["operators", name]),
-        };
-        // Zero, so that a node whose clock is behind refuses it at once too.
-        let end = if grace.is_zero() { Time::ZERO } else { self.now + grace }.min(key.ends_at.unwrap_or(Time::MAX));
-        let after = (end != Time::ZERO).then(|| vec![format!("expires_at = {}", crate::text::of_time(end))]);
-        let before = Some(vec![format!("holder = {holder}")]);
-        self.differences.push(Difference { path: format!("key {}", hash.id()), before, after });
-        self.ledger.key_ends.insert(*hash, end);
-        successor.into_iter().for_each(|successor| self.add_key(successor, holder.clone()));
-        Ok(())
-    }
-
     /// One that vanishes is forgotten only if it was never configured, and so has no data.
-    fn import(&mut self, listed: &Applications) {
+    fn import(&mut self, listed: &Applications) -> Result<(), Error> {
+        let known =
+            Vec::from_iter(self.ledger.imported.iter().filter(|(_, it)| !it.has_vanished).map(|(name, _)| name));
+        let (gone, known) = (known.iter().filter(|name| !listed.contains_key(**name)).count(), known.len());
+        if gone >= MANY && 2 * gone > known && !self.force {
+            let remedy = "check `paging`, or if that is right run `tmc app sync --force`";
+            return Err(invalid(format!(
+                "{gone} of {known} applications would vanish, so nothing was changed; {remedy}"
+            )));
+        }
         let before = std::mem::take(&mut self.ledger.imported);
         let is_configured = |name: &str| self.entries.contains_key(&Path::of(["apps", name]));
         let vanished = before.iter().filter(|(name, _)| is_configured(name)).map(|(name, it)| (name, &it.owners, true));
@@ -218,5 +198,6 @@ impl Draft<'_> {
                 self.differences.push(Difference { path, before: before.map(lines), after: after.map(lines) });
             }
         }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use super::entries::{Entries, Path};
 use crate::api::KeyHash;
 use crate::config::{HIDDEN, IN_FILE};
+use itertools::Itertools;
 use toml::{Table, Value};
 
 fn only(key: &str, value: impl Into<Value>) -> Value {
@@ -11,6 +12,18 @@ fn only(key: &str, value: impl Into<Value>) -> Value {
 
 fn is_only(value: &Value, key: &str) -> bool {
     value.as_table().is_some_and(|table| table.len() == 1 && table.contains_key(key))
+}
+
+/// Stands for an entry's value or its absence, whatever the order of its keys.
+pub fn digest(value: Option<&Value>) -> String {
+    let text = match value {
+        Some(Value::Table(table)) => {
+            table.iter().map(|(key, it)| format!("{key:?}={}", digest(Some(it)))).sorted().join(",")
+        }
+        Some(Value::Array(items)) => format!("[{}]", items.iter().map(|item| digest(Some(item))).join(",")),
+        other => other.map_or("none".into(), |scalar| serde_json::to_string(scalar).unwrap_or_default()),
+    };
+    KeyHash::of(&text).id()
 }
 
 /// Replaces each key that is written out by its hash.
@@ -55,6 +68,14 @@ pub fn refer_to_file(clear: &Value, shown: &Value, in_file: &Value) -> Value {
             Table::from_iter(table.iter().map(stored)).into()
         }
         _ if clear != shown && clear == in_file => only(IN_FILE, true),
+        Value::Array(items) if clear != shown => {
+            let place = |item: &Value| in_file.as_array()?.iter().position(|it| it == item && it.is_str());
+            items
+                .iter()
+                .map(|item| place(item).map_or_else(|| item.clone(), |at| only(IN_FILE, at as i64)))
+                .collect::<Vec<_>>()
+                .into()
+        }
         _ => clear.clone(),
     }
 }
@@ -68,6 +89,10 @@ pub fn follow_references(stored: &Value, in_file: &Value) -> Value {
                 (key.clone(), in_file.get(key).map_or_else(|| value.clone(), |it| follow_references(value, it)))
             };
             Table::from_iter(table.iter().map(follow)).into()
+        }
+        Value::Array(items) => {
+            let followed = |item: &Value| in_file.get(usize::try_from(item.get(IN_FILE)?.as_integer()?).ok()?);
+            Vec::from_iter(items.iter().map(|item| followed(item).unwrap_or(item).clone())).into()
         }
         _ => stored.clone(),
     }

@@ -1,16 +1,17 @@
 //! What calls need of the configuration. Each request keeps the one that admitted it.
 
-use super::entries::Path;
+use super::entries::{Entries, Path};
 use super::ledger::Ledger;
 use crate::api::{Holder, Key, Keys, Role};
 use crate::config::{App, Cmdb, Config};
 use crate::dubbo::Targets;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use tmc_engine::{Catalog, StreamName};
 use tmc_lifecycle::limits;
 
 /// What outlasts a [`Config`], whose streams go to the engine.
+#[derive(Clone)]
 pub struct Facts {
     keys: Keys,
     pub apps: BTreeMap<Arc<str>, App>,
@@ -18,6 +19,16 @@ pub struct Facts {
     pub targets: BTreeMap<StreamName, Targets>,
     pub accounts: Arc<crate::rocketmq::Accounts>,
     pub cmdb: Option<Arc<Cmdb>>,
+    pub shown: Shown,
+}
+
+#[derive(Clone, Default)]
+pub struct Shown {
+    pub version: u64,
+    /// With their secrets hidden.
+    pub entries: Entries,
+    /// Those that are not as the start-up file has them.
+    pub live: HashSet<Path>,
 }
 
 impl From<&Config> for Facts {
@@ -31,6 +42,7 @@ impl From<&Config> for Facts {
             targets,
             accounts: config.accounts.clone(),
             cmdb: cmdb.clone(),
+            shown: Shown::default(),
         }
     }
 }
@@ -79,6 +91,7 @@ pub fn keys(facts: &Facts, ledger: &Ledger) -> Keys {
                 facts.operators.get_key_value(&*path[1]).map(|(name, role)| Holder::Operator(name.clone(), *role))
             }
         };
+        keys.has_orphans |= holder.is_none();
         holder.and_then(|holder| keys.insert(*hash, Key { holder, made_at: Some(made.at), ends_at: None }));
     }
     ledger.key_ends.iter().for_each(|(hash, end)| keys.end(hash, *end));

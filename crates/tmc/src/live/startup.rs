@@ -4,7 +4,6 @@ use super::entries::{self, Entries, Path};
 use super::ledger::{Ledger, Override};
 use super::{invalid, secrets};
 use crate::config::{self, Config, DataSource, MAIN, Problem, Usual, problems};
-use anyhow::{Context, anyhow};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +13,8 @@ use tmc_stores::log::LogStore;
 
 pub struct Startup {
     folder: PathBuf,
+    /// Without a file, nothing was edited, however much is missing.
+    pub(super) has_file: bool,
     pub(super) entries: Entries,
     pub(super) shown: Entries,
     pub data_sources: BTreeMap<String, DataSource>,
@@ -33,8 +34,13 @@ impl Startup {
         let Config { data_sources, .. } = Config::parse(&text, file)?;
         let mut entries = entries::of_document(entries::parse("the file", text.trim_start_matches('\u{feff}'))?);
         secrets::hash_keys(&mut entries);
-        let startup =
-            Startup { folder: file.parent().unwrap_or(file).into(), entries, shown: Entries::new(), data_sources };
+        let startup = Startup {
+            has_file: !text.is_empty(),
+            folder: file.parent().unwrap_or(file).into(),
+            entries,
+            shown: Entries::new(),
+            data_sources,
+        };
         Ok(Startup { shown: startup.resolve(&Ledger::default())?.shown, ..startup })
     }
 
@@ -50,27 +56,6 @@ impl Startup {
     /// Whether only this file can set the entry.
     pub fn keeps(&self, path: &Path) -> bool {
         entries::is_fixed(path) || self.home().is_some_and(|(home, _)| *path == Path::of(["data_sources", home]))
-    }
-
-    /// Reads the ledger without opening the embedded store in `data`. When the file has given it a new home, it is
-    /// brought there, since keys and revocations must not be left behind.
-    pub async fn find_ledger(&self, data: &std::path::Path) -> anyhow::Result<Ledger> {
-        let decode =
-            |stored: Option<_>| stored.map_or(Ok(Ledger::default()), Ledger::decode).map_err(|it| anyhow!(it.detail));
-        let Some((name, DataSource { store, .. })) = self.home() else { return decode(LogStore::archived_in(data)?) };
-        let unusable = || format!("the data source {name:?}, which keeps the live configuration, cannot be read");
-        if store.read(0).await.with_context(unusable)?.is_none()
-            && let Some((version, value)) = self.left_behind(name, data).await?
-        {
-            store.replace(0, version, value).await.with_context(unusable)?;
-        }
-        decode(store.read(0).await.with_context(unusable)?)
-    }
-
-    async fn left_behind(&self, home: &str, data: &std::path::Path) -> anyhow::Result<Option<(u64, bytes::Bytes)>> {
-        let others = self.data_sources.iter().filter(|(name, _)| *name != home).map(|(_, other)| other.store.read(0));
-        let found = futures_util::future::join_all(others).await.into_iter().flatten();
-        Ok(found.chain([LogStore::archived_in(data)?]).flatten().max_by_key(|(version, _)| *version))
     }
 
     /// An override of something whose stream or application the file no longer has is left out.
@@ -101,10 +86,12 @@ impl Startup {
         self.assemble(self.overlaid(&ledger.overrides)).map_err(|problems| invalid(problems::by_path(&name, &problems)))
     }
 
-    /// The entries that were edited in the file after a live change had taken them over, so that the edit does nothing.
-    pub fn overruled<'a>(&'a self, ledger: &'a Ledger, running: &'a Entries) -> impl Iterator<Item = &'a Path> {
-        let was_edited = |it: &&Override| self.shown.get(&it.path) != it.over.as_ref();
-        let paths = ledger.overrides.iter().filter(was_edited).map(|it| &it.path);
-        paths.filter(|path| self.entries.get(*path) != running.get(*path))
+    /// What to store for an entry that is to have the value in `next`.
+    pub(super) fn override_of(&self, path: &Path, (next, shown): (&Entries, &Entries), seen: Vec<String>) -> Override {
+        let value = match (next.get(path), shown.get(path), self.entries.get(path)) {
+            (Some(clear), Some(shown), Some(in_file)) => Some(secrets::refer_to_file(clear, shown, in_file)),
+            (wanted, ..) => wanted.cloned(),
+        };
+        Override { path: path.clone(), value, seen }
     }
 }

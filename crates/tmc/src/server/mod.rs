@@ -111,7 +111,7 @@ pub struct Server {
 impl Server {
     /// Returns when the server takes calls.
     async fn start(startup: Startup, args: &ServeArgs) -> anyhow::Result<Server> {
-        let (address, ledger) = (resolve(&args.listen).await?, startup.find_ledger(&args.data).await?);
+        let (address, ledger) = (resolve(&args.listen).await?, startup.take_up_ledger(&args.data).await?);
         let mut resolved = startup.resolve(&ledger).map_err(|error| {
             let remedy =
                 format!("mend the file, or undo live changes with `tmc config rollback VERSION{}`", args.location());

@@ -132,4 +132,8 @@ async fn live_changes_and_keys_come_along_when_an_embedded_server_grows_into_a_d
         root.look("a").await;
     }
     assert!(root.get("/v1/config").await.text.contains(r#"data_source = \"bulk\""#));
+
+    server.configure("");
+    assert_eq!(server.try_launch(&[]).await, Err(Some(1)));
+    assert!(server.log().contains("it was moved to the data source \"main\""));
 }

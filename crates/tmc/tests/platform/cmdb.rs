@@ -115,3 +115,20 @@ async fn pages_follow_an_offset_a_cursor_or_a_link_and_a_file_needs_none() {
             .any(|row| row.starts_with("7 ") && row.ends_with("a team"))
     );
 }
+
+#[tokio::test]
+async fn most_applications_vanish_at_once_only_by_force() {
+    let (server, http) = start("cmdb.file = 'apps.json'").await;
+    let list = |count| {
+        std::fs::write(
+            server.folder().join("apps.json"),
+            json!(Vec::from_iter((0..count).map(|it| json!({"name": it})))).to_string(),
+        )
+    };
+    list(8).unwrap();
+    tmc(&server, "", &["app", "sync"]).await.unwrap();
+    list(2).unwrap();
+    assert!(tmc(&server, "", &["app", "sync"]).await.unwrap_err().contains("6 of 8 applications would vanish"));
+    tmc(&server, "", &["app", "sync", "--force"]).await.unwrap();
+    assert_eq!(apps(&http).await, ["0", "1", "default"]);
+}

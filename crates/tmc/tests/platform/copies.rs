@@ -44,6 +44,8 @@ async fn a_copy_has_its_originals_routes_and_its_own_keys_addresses_and_data() {
     staging.post(TRANSACTIONS, send("t", &"x".repeat(3000))).await.refused(413, "too_large");
     production.prepare(send("t", &"x".repeat(3000))).await;
 
+    let own = set(&root, "apps.shop-staging.streams.default.routes", "topic = 'u'\ndestination = 'queue'").await;
+    assert!(own.refused(400, "invalid_configuration").contains("inherits its routes"));
     set(&root, "apps.shop.streams.default.routes", "topic = 'u'\ndestination = 'queue'").await.ok();
     staging.post("/v1/streams/test/transactions", send("test.u", "")).await.expect(201);
 }

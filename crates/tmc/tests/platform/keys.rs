@@ -83,3 +83,42 @@ async fn a_key_of_the_file_stays_revoked_and_the_last_admin_cannot_be_locked_out
     eventually("the old key has ended", async || admin.get("/v1/keys").await.status == 401).await;
     nobody.with_key(&text(&next)).get("/v1/keys").await.ok();
 }
+
+#[tokio::test]
+async fn a_made_key_never_outlives_its_revocation_or_holder_and_never_leaves_the_server_open() {
+    let file = "operators.root = {}\napps = { default = {}, bank.keys = [{ file = 'bank.key' }] }";
+    let mut server = Server::stopped(TMC, file);
+    std::fs::write(server.folder().join("bank.key"), "bank-key").unwrap();
+    server.launch().await;
+    let nobody = server.http.clone();
+    let make = async |by: &Http, holder| by.post("/v1/keys", holder).await.ok();
+    let admin = nobody.with_key(&text(&make(&nobody, json!({"operator": "root"})).await["key"]));
+    server.configure("");
+    server.crash_and_restart().await;
+    nobody.get("/v1/status").await.refused(401, "unauthenticated");
+    server.configure(file);
+    server.crash_and_restart().await;
+
+    let made = make(&admin, json!({"app": " shop "})).await;
+    assert_eq!(made["warnings"], json!(["there was no apps.shop, so it is new"]));
+    assert!(changes(&remove(&admin, "apps.shop").await.ok()).contains(&format!("removed key {}", text(&made["id"]))));
+
+    let made = make(&admin, json!({"app": "default"})).await;
+    set(&admin, "apps.default.keys", &json!([made["key"]]).to_string()).await.ok();
+    std::fs::remove_file(server.folder().join("bank.key")).unwrap();
+    admin.delete(&format!("/v1/keys/{}", text(&made["id"]))).await.ok();
+    nobody.with_key(&text(&made["key"])).get("/v1/status").await.refused(401, "unauthenticated");
+    nobody.with_key("bank-key").get("/v1/status").await.ok();
+}
+
+#[tokio::test]
+async fn an_operator_who_is_deleted_from_the_file_loses_a_key_that_was_applied_live() {
+    let (kept, added) = ("operators.root.keys = ['root-key']\n", "operators.guest.keys = ['guest-key']");
+    let (mut server, nobody) = start(kept).await;
+    apply(&nobody.with_key("root-key"), &[kept, added].concat()).await.ok();
+    for (file, status) in [(kept.into(), 200), ([kept, added].concat(), 200), (kept.into(), 401)] {
+        server.configure(&file);
+        server.crash_and_restart().await;
+        nobody.with_key("guest-key").get("/v1/status").await.expect(status);
+    }
+}

@@ -57,7 +57,7 @@ async fn a_change_is_previewed_applied_audited_kept_and_rolled_back() {
 }
 
 #[tokio::test]
-async fn the_file_counts_for_every_entry_that_was_not_changed_live() {
+async fn the_latest_change_to_an_entry_wins_whether_it_was_made_live_or_in_the_file() {
     let file = |retention: &str, topic: &str| {
         stream(&[&format!("retention = '{retention}'\nroutes = [{{ topic = '{topic}', destination = 'queue' }}]")], &[])
     };
@@ -67,17 +67,20 @@ async fn the_file_counts_for_every_entry_that_was_not_changed_live() {
     let topics = async || each(&http.get(&format!("{STREAM}/routes")).await.ok()["routes"], "topic");
     assert_eq!(topics().await, ["a", "t"]);
 
-    server.configure(&file("1d", "b"));
-    server.crash_and_restart().await;
-    assert_eq!((topics().await, http.alerts().await.len()), (vec!["t".into(), "b".into()], 0));
-
-    server.configure(&file("5d", "b"));
-    server.crash_and_restart().await;
-    let exported = tmc(&server, "", &["config", "export"]).await.unwrap();
-    assert!(exported.contains("retention = \"2d\""), "{exported}");
-    assert_eq!(http.alerts().await, ["overruled_file"]);
-    tmc(&server, "", &["config", "apply", "tmc.toml"]).await.unwrap();
-    assert_eq!((topics().await, http.alerts().await.len()), (vec!["b".into()], 0));
+    // Each step is a live change, if any, then the file at a restart, and the retention that runs afterwards.
+    for (live, in_file, runs) in
+        [("", "1d", "2d"), ("3d", "2d", "3d"), ("", "3d", "3d"), ("", "1d", "1d"), ("4d", "5d", "5d")]
+    {
+        if !live.is_empty() {
+            set(&http, "apps.default.streams.default", &format!("retention = '{live}'")).await.ok();
+        }
+        server.configure(&file(in_file, "b"));
+        server.crash_and_restart().await;
+        let exported = tmc(&server, "", &["config", "export"]).await.unwrap();
+        assert!(exported.contains(&format!("retention = \"{runs}\"")), "after {live} and {in_file}: {exported}");
+        assert_eq!(topics().await, ["t", "b"]);
+    }
+    assert_eq!(http.get("/v1/config/history").await.ok()["revisions"][0]["by"], "the start-up file");
 }
 
 #[tokio::test]
@@ -130,6 +133,9 @@ async fn a_backlog_follows_its_route_to_a_new_address_and_sessions_and_receipts_
     http.prepare(one("open")).await;
     let held = http.take("g", 1).await;
     old.inbox.first_arrivals(1).await;
+    let edits = json!([{"path": format!("{ROUTES}.'t/hook'"), "value": "topic = 'u'\ndestination = 'hook'"}]);
+    let renamed = http.post("/v1/config", json!({"edits": edits, "dry_run": true})).await.ok();
+    assert!(text(&renamed["warnings"][0]).contains("50 messages: they wait until a route has `name = \"t/hook\"`"));
 
     set(&http, "destinations.hook", &format!("kind = 'webhook'\nurl = '{}'", new.url())).await.ok();
     let arrived = new.inbox.first_arrivals(50).await;

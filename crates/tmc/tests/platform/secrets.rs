@@ -27,8 +27,9 @@ async fn an_export_hides_every_secret_and_can_be_edited_and_applied() {
     assert_eq!(changes(&apply(&admin, &exported).await.ok()).len(), 0);
 
     let edited = exported.replace("kind = \"webhook\"", "kind = \"webhook\"\nmax_message_bytes = 4096");
+    let edited = edited.replace("\"#0\" }]", "\"#0\" }, 'whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA']");
     let change = apply(&admin, &(edited + "\n[apps.other]\nkeys = ['other-hunter2']")).await.ok();
-    assert_eq!(find(&change["differences"], "path", "destinations.hook")["after"], json!(["max_message_bytes = 4096"]));
+    assert_eq!(find(&change["differences"], "path", "destinations.hook")["after"][0], "max_message_bytes = 4096");
     assert!(!stored(&server).contains("hunter2"), "{}", stored(&server));
     server.crash_and_restart().await;
     nobody.with_key("other-hunter2").get("/v1/status").await.ok();
