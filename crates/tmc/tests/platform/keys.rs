@@ -87,9 +87,8 @@ async fn a_key_of_the_file_stays_revoked_and_the_last_admin_cannot_be_locked_out
 #[tokio::test]
 async fn a_made_key_never_outlives_its_revocation_or_holder_and_never_leaves_the_server_open() {
     let file = "operators.root = {}\napps = { default = {}, bank.keys = [{ file = 'bank.key' }] }";
-    let mut server = Server::stopped(TMC, file);
+    let mut server = Server::start(TMC, "operators.root = {}").await;
     std::fs::write(server.folder().join("bank.key"), "bank-key").unwrap();
-    server.launch().await;
     let nobody = server.http.clone();
     let make = async |by: &Http, holder| by.post("/v1/keys", holder).await.ok();
     let admin = nobody.with_key(&text(&make(&nobody, json!({"operator": "root"})).await["key"]));
