@@ -71,6 +71,8 @@ def delays_and_timers_arrive_and_never_early(scene: Scene) -> None:
     for label, seconds in [("level", 1), ("at", 2), ("in-a-transaction", 3)]:
         arrived = scene.until(label, "delivered")["timeline"][-1]["at"]
         assert datetime.fromisoformat(arrived.replace("Z", "+00:00")).timestamp() >= now + seconds
+    # How late it comes is the machine's doing. When it is due is TMC's.
+    assert scene.until("in-a-transaction", "delivered")["messages"][0]["delay"] == "3s"
 
 
 def every_way_to_send_arrives_whole(scene: Scene) -> None:

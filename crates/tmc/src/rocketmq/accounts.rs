@@ -15,7 +15,7 @@ pub struct Accounts {
 }
 
 impl Api {
-    /// The caller's application. With no accounts configured, a signature is ignored, as RocketMQ ignores it.
+    /// The caller's application. A server that is open to all ignores a signature, as RocketMQ does.
     pub fn app_of_account(
         &self,
         access_key: Option<&str>,
@@ -24,7 +24,7 @@ impl Api {
         let snapshot = self.live.snapshot();
         let Accounts { by_access_key, anonymous, is_open_only_without_keys } = &*snapshot.facts.accounts;
         let refusal = |detail| Error::new(Code::Unauthenticated, detail);
-        match access_key.filter(|key| !key.is_empty() && !by_access_key.is_empty()) {
+        match access_key.filter(|key| !key.is_empty() && !is_open_only_without_keys) {
             None => {
                 let open = anonymous.clone().filter(|_| !(*is_open_only_without_keys && snapshot.needs_keys));
                 open.ok_or_else(|| refusal("this call needs an access key and a secret key"))

@@ -62,9 +62,11 @@ impl Outbox {
     }
 
     pub fn refuse(&mut self, to: Asker, error: &Error) {
-        if to.0.is_none() && !std::mem::replace(&mut self.has_warned, true) {
+        // A consumer starts without a word even if it is not let in.
+        let goes_unnoticed = to.0.is_none() || error.code == Code::Unauthenticated;
+        if goes_unnoticed && !std::mem::replace(&mut self.has_warned, true) {
             let (peer, code) = (self.peer, error.code.name());
-            tracing::warn!(%peer, code, "a one-way RocketMQ request failed; later ones on its connection are not logged");
+            tracing::warn!(%peer, code, "a RocketMQ request failed; later ones on its connection are not logged");
         }
         self.reply(to, refusal(error));
     }

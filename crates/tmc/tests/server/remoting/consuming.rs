@@ -71,3 +71,19 @@ async fn an_offset_that_comes_just_after_its_consumers_goodbye_still_acks() {
     let state = async || server.http.get(&format!("{TRANSACTIONS}/a")).await.ok()["state"].clone();
     eventually("the offset has acked it", async || state().await == "delivered").await;
 }
+
+#[tokio::test]
+async fn a_message_sent_back_just_after_its_consumers_goodbye_is_not_acked() {
+    let (server, port) = serve("").await;
+    server.http.publish(one("a")).await;
+    let mut client = Client::to(port).await;
+    subscribe(&mut client, "*").await;
+    let log_offset = (&client.ask(pull("g", "7", "7")).await.body[28..]).get_u64().to_string();
+    let mut all = BytesMut::new();
+    Frame::request(request::UNREGISTER, 4).with("consumerGroup", "g").write(&mut all);
+    Frame::request(request::SEND_BACK, 5).with("offset", log_offset).with("delayLevel", "-1").write(&mut all);
+    Frame { code: request::STORE_OFFSET, ..pull("g", "8", "8") }.write(&mut all);
+    client.0.write_all(&all).await.unwrap();
+    let state = async || server.http.get(&format!("{TRANSACTIONS}/a")).await.ok()["state"].clone();
+    eventually("it is given up", async || state().await == "dead").await;
+}

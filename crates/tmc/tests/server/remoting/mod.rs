@@ -1,6 +1,7 @@
 //! RocketMQ's Remoting port, with what no stock client sends. `scripts/rocketmq test` runs the clients.
 
 mod consuming;
+mod grpc_port;
 
 use crate::support::*;
 use bytes::{Buf, BytesMut};
@@ -30,7 +31,7 @@ impl Client {
         self.0.write_all(&bytes).await.unwrap();
     }
 
-    /// The next frame with this code, or else the next response, without its body.
+    /// The next frame with this code, or else the next response.
     async fn read(&mut self, pushed: Option<i32>) -> Frame<'static> {
         loop {
             let Some((frame, length)) = Frame::parse(&self.1, usize::MAX).unwrap() else {
@@ -39,8 +40,9 @@ impl Client {
                 continue;
             };
             let fields = frame.fields.iter().map(|(name, value)| (name.to_string().into(), value.to_string().into()));
-            let (fields, remark) = (fields.collect(), frame.remark.to_string().into());
-            let frame = Frame { fields, remark, flag: frame.flag, ..Frame::request(frame.code, frame.opaque) };
+            let (fields, remark, body) =
+                (fields.collect(), frame.remark.to_string().into(), &*frame.body.to_vec().leak());
+            let frame = Frame { fields, remark, body, flag: frame.flag, ..Frame::request(frame.code, frame.opaque) };
             self.1.advance(length);
             if pushed == (!frame.is_response()).then_some(frame.code) {
                 return frame;
@@ -70,6 +72,15 @@ fn send<'a>(properties: &'a str, body: &'a [u8]) -> Frame<'a> {
 fn peak_mib(server: &Server) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid().as_raw_nonzero())).unwrap();
     status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+}
+
+/// A gibibyte, as repeats of one block.
+fn zlib_bomb() -> Vec<u8> {
+    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
+    let start = packer.get_ref().len();
+    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
+    [packer.get_ref().clone(), packer.get_ref()[start..].repeat(1022)].concat()
 }
 
 #[tokio::test]
@@ -124,15 +135,10 @@ async fn a_bad_request_gets_the_protocols_refusal_and_stores_nothing() {
 #[tokio::test]
 async fn bombs_and_unfinished_frames_take_bounded_memory() {
     let (server, port) = serve("[limits]\nmax_reading_bytes = '20MiB'").await;
-    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
-    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
-    let start = packer.get_ref().len();
-    packer.write_all(&vec![0; 1 << 20]).and_then(|()| packer.flush()).unwrap();
-    // Each repeat of the second block, and of zstd's, adds to the size: both are a gibibyte.
-    let zlib = [packer.get_ref().clone(), packer.get_ref()[start..].repeat(1022)].concat();
+    // Each block adds to the size, which is a gibibyte.
     let zstd = [b"\x28\xb5\x2f\xfd\0\x38".to_vec(), b"\x02\0\x10x".repeat(8192)].concat();
     let (mut client, before) = (Client::to(port).await, peak_mib(&server));
-    for (flag, bomb) in [("1", zlib), ("513", zstd)] {
+    for (flag, bomb) in [("1", zlib_bomb()), ("513", zstd)] {
         client.refused(send("", &bomb).with("f", flag), response::ILLEGAL_MESSAGE, "inflates past the limit").await;
     }
     let (unfinished, mut holders) = ([&b"\x01\0\0\0"[..], &vec![0; 15 << 20]].concat(), Vec::new());
@@ -175,6 +181,20 @@ async fn a_connection_ends_when_its_accounts_secret_is_replaced() {
     server.http.post("/v1/config", json!({"edits": [edit]})).await.ok();
     assert!(client.is_closed().await);
     assert_eq!(Client::to(port).await.ask(Key::new("new").sign("a", send("", b"paid"))).await.code, response::OK);
+}
+
+#[tokio::test]
+async fn a_client_whose_account_was_the_last_does_not_become_anonymous() {
+    let account = "{ app = 'shop', access_key = 'a', secret_key = 's' }";
+    let (server, port) =
+        serve(&format!("anonymous_app = 'default'\naccounts = [{account}]\n[apps.default]\n[apps.shop]")).await;
+    let (mut client, signed) = (Client::to(port).await, || Key::new("s").sign("a", send("", b"paid")));
+    assert_eq!(client.ask(signed()).await.code, response::OK);
+    server.http.post("/v1/config", json!({"edits": [{"path": "rocketmq.accounts", "value": "[]"}]})).await.ok();
+    assert!(client.is_closed().await);
+    Client::to(port).await.refused(signed(), response::NO_PERMISSION, "signature is wrong").await;
+    assert_eq!(Client::to(port).await.ask(send("", b"anonymous")).await.code, response::OK);
+    eventually("it is logged", async || server.log().contains("unauthenticated")).await;
 }
 
 fn end<'a>(sent: &Frame, rest: &'a str, outcome: &'a str) -> Frame<'a> {

@@ -6,6 +6,7 @@ use crate::rocketmq::intake::{RECEIPT, delay_of};
 use crate::rocketmq::remoting::outbox::{Asker, Outbox};
 use crate::rocketmq::remoting::queue::Held;
 use crate::rocketmq::remoting::sending::Letter;
+use crate::rocketmq::remoting::subscription::Subscription;
 use crate::rocketmq::{given_up, qualified};
 use futures_util::FutureExt;
 use std::time::Duration;
@@ -20,12 +21,17 @@ fn retry_or_give_up(is_last: bool, delay: Option<Duration>) -> Settlement {
 }
 
 impl Consuming {
+    /// Every subscription whose messages an offset can still ack.
+    fn holders(&mut self) -> impl Iterator<Item = &mut Subscription> {
+        self.departed.iter_mut().chain([&mut self.subscriptions]).flat_map(|it| it.values_mut())
+    }
+
     pub(super) fn take_back(&mut self, frame: &Frame) -> Result<(), Error> {
         let (asker, log_offset, level) =
             (Asker::of(frame), frame.number("offset")?, frame.number::<i64>("delayLevel")?);
         let retries = frame.number("maxReconsumeTimes").unwrap_or(u32::MAX);
         let settlement = |held: &Held| retry_or_give_up(level < 0 || held.attempt > retries, delay_of(level as u64));
-        let settling = self.subscriptions.values_mut().find_map(|it| it.take_back(log_offset, &settlement));
+        let settling = self.holders().find_map(|it| it.take_back(log_offset, &settlement));
         let settling = settling.ok_or_else(|| Error::new(Code::UnknownMessage, "this connection does not hold it"))?;
         self.running.push(settling.map(move |settled| Done::Settled(asker, settled)).boxed());
         Ok(())
@@ -42,7 +48,7 @@ impl Consuming {
         // An orderly consumer retries by itself, and sends back only what it gives up.
         let is_last = is_last || self.orderly_groups.contains(&letter.topic[RETRY.len()..]);
         let (asker, group) = (Asker::of(letter.frame), qualified(&out.namespace, &letter.topic[RETRY.len()..]));
-        for queue in self.subscriptions.values_mut().flat_map(|it| &mut it.queues) {
+        for queue in self.holders().flat_map(|it| &mut it.queues) {
             queue.held.retain(|held| held.receipt != receipt);
         }
         let stream = caller.stream_of_queue(topic)?;
