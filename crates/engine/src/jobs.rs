@@ -109,8 +109,9 @@ impl Job {
 
     /// The transactions to act on, under the message that the action is narrowed to, if it is.
     fn targets(&self, found: &[Transaction]) -> BTreeMap<Option<u16>, Vec<u64>> {
+        let found = found.iter().filter(|it| !self.sweep().is_some_and(|sweep| sweep.is_too_new(it)));
         let Some(cause) = self.sweep().and_then(|sweep| sweep.cause.as_deref()) else {
-            return [(None, found.iter().map(|transaction| transaction.record.seq).collect())].into();
+            return [(None, found.map(|transaction| transaction.record.seq).collect())].into();
         };
         let mut targets = BTreeMap::<_, Vec<_>>::new();
         for transaction in found {

@@ -2,7 +2,7 @@
 
 use crate::JobRequest;
 use serde::{Deserialize, Serialize};
-use tmc_lifecycle::{Action, Code, Error, Outcome, State};
+use tmc_lifecycle::{Action, Code, DeliveryState, Error, Happening, Outcome, State, Time, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Deed {
@@ -17,6 +17,8 @@ pub struct Sweep {
     pub state: Option<State>,
     /// Only the messages that died of this.
     pub cause: Option<String>,
+    /// When the operator looked. What has come into the state since is left alone.
+    pub as_of: Option<Time>,
 }
 
 impl Deed {
@@ -55,7 +57,7 @@ impl Deed {
 
 impl Sweep {
     /// `state` can be left out where the deed applies to only one.
-    pub fn new(deed: Deed, state: Option<State>, cause: Option<String>) -> Result<Sweep, Error> {
+    pub fn new(deed: Deed, state: Option<State>, cause: Option<String>, as_of: Option<Time>) -> Result<Sweep, Error> {
         let state = match (deed.states(), state) {
             ([], None) => None,
             (&[only], None) => Some(only),
@@ -68,7 +70,22 @@ impl Sweep {
                 return Err(invalid(format!("`{}` needs the `state` {states}", deed.name())));
             }
         };
-        Ok(Sweep { deed, state, cause })
+        Ok(Sweep { deed, state, cause, as_of })
+    }
+
+    pub(crate) fn is_too_new(&self, transaction: &Transaction) -> bool {
+        let Some(as_of) = self.as_of else { return false };
+        let mut events =
+            transaction.timeline().into_iter().filter(|event| event.last_at > as_of).map(|event| event.what);
+        let mut deliveries = transaction.status.deliveries.iter().filter(|delivery| delivery.at > as_of);
+        match self.state {
+            None => events.any(|it| matches!(it, Happening::ConflictOpened(_))),
+            Some(State::Prepared) => events.any(|it| matches!(it, Happening::Prepared)),
+            Some(State::InDoubt) => events.any(|it| matches!(it, Happening::InDoubt)),
+            Some(State::Committed | State::RolledBack) => events.any(|it| matches!(it, Happening::Decided { .. })),
+            Some(State::Dead) => deliveries.any(|it| it.state == DeliveryState::Dead),
+            Some(State::Delivered | State::Discarded) => deliveries.any(|it| it.state.is_finished()),
+        }
     }
 
     pub(crate) fn validate(&self, request: &JobRequest) -> Result<(), Error> {

@@ -6,6 +6,8 @@ const MARKED_DEAD: &str = "an operator marked it dead";
 const UNRECORDED: &str = "no error is on record";
 /// A status such as 422 is shorter, and tells causes apart.
 const SHORTEST_ID: usize = 4;
+/// As `ORA-00001`. Two causes in one row would be discarded together.
+const LONGEST_CODE: usize = 9;
 
 impl Transaction {
     /// The deliveries that are dead, each with its cause.
@@ -33,7 +35,8 @@ fn without_ids(error: &str) -> String {
     let mut cause = String::with_capacity(error.len());
     for piece in error.split_whitespace().collect::<Vec<_>>().join(" ").split_inclusive(|it| !is_of_word(it)) {
         let word = piece.trim_end_matches(|it| !is_of_word(it));
-        let is_id = word.len() >= SHORTEST_ID && word.bytes().any(|byte| byte.is_ascii_digit());
+        let is_code = word.len() <= LONGEST_CODE && word.starts_with(|it: char| it.is_ascii_uppercase());
+        let is_id = !is_code && word.len() >= SHORTEST_ID && word.bytes().any(|byte| byte.is_ascii_digit());
         cause.extend([if is_id { "…" } else { word }, &piece[word.len()..]]);
     }
     cause
@@ -47,6 +50,7 @@ mod tests {
             ("HTTP 422: order 8812 is unknown", "HTTP 422: order … is unknown"),
             (" no\r\n row  3f2a-77c1-aa, sorry ", "no row …, sorry"),
             ("订单88120不存在", "订单…不存在"),
+            ("ORA-00001 and E2002 in ORDER-88120", "ORA-00001 and E2002 in …"),
             ("", ""),
         ] {
             assert_eq!(super::without_ids(error), cause);

@@ -47,10 +47,10 @@ impl Caller {
 
     pub async fn roll_back_config(&self, request: pb::RollBackConfigRequest) -> Result<pb::ConfigChange, Error> {
         self.may_administer()?;
-        let pb::RollBackConfigRequest { to, dry_run, force, by, reason } = request;
+        let pb::RollBackConfigRequest { to, dry_run, force, by, reason, version } = request;
         let request =
             Request { operation: Operation::RollBack(to), actor: self.actor(by, reason)?, force: force == Some(true) };
-        self.api.change(request, Manner { dry_run: dry_run == Some(true), ..Manner::default() }).await
+        self.api.change(request, Manner { dry_run: dry_run == Some(true), connect: false, version }).await
     }
 
     pub async fn config_history(&self, request: pb::ConfigHistoryRequest) -> Result<pb::ConfigHistory, Error> {

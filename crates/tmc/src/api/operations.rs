@@ -24,7 +24,7 @@ impl Caller {
     }
 
     pub async fn start_job(&self, request: pb::StartJobRequest) -> Result<pb::Job, Error> {
-        let task = task_of(&request.task, request.state, request.cause)?;
+        let task = task_of(&request.task, request.state, request.cause, text::time_from("as_of", request.as_of)?)?;
         let usual = JobRequest::new(task, self.actor(request.by, request.reason)?);
         let job = JobRequest {
             topic: request.topic,
@@ -73,13 +73,19 @@ impl Caller {
     }
 }
 
-fn task_of(name: &str, state: Option<String>, cause: Option<String>) -> Result<Task, Error> {
+fn task_of(
+    name: &str,
+    state: Option<String>,
+    cause: Option<String>,
+    as_of: Option<tmc_lifecycle::Time>,
+) -> Result<Task, Error> {
     let (name, state) = (name.to_ascii_lowercase().replace('_', "-"), state.map(|it| it.parse()).transpose()?);
-    match (name.as_str(), Deed::ALL.into_iter().find(|deed| deed.name() == name), state, &cause) {
-        ("resend", _, None, None) => Ok(Task::ResendDead),
-        ("replay", _, None, None) => Ok(Task::Replay),
-        ("replay", ..) => Err(Error::new(Code::InvalidField, "a replay takes no `state` and no `cause`")),
-        (_, Some(deed), ..) => Ok(Task::Sweep(Box::new(Sweep::new(deed, state, cause)?))),
+    let is_narrowed = state.is_some() || cause.is_some() || as_of.is_some();
+    match (name.as_str(), Deed::ALL.into_iter().find(|deed| deed.name() == name)) {
+        ("resend", _) if !is_narrowed => Ok(Task::ResendDead),
+        ("replay", _) if !is_narrowed => Ok(Task::Replay),
+        ("replay", _) => Err(Error::new(Code::InvalidField, "a replay takes no `state`, `cause` or `as_of`")),
+        (_, Some(deed)) => Ok(Task::Sweep(Box::new(Sweep::new(deed, state, cause, as_of)?))),
         _ => {
             let known = Deed::ALL.map(Deed::name).join(", ");
             Err(Error::new(Code::InvalidField, format!("`task` is one of {known}, replay")))

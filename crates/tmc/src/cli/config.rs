@@ -136,6 +136,7 @@ impl Verb {
                     force,
                     by,
                     reason,
+                    version: None,
                 }))
                 .await?;
                 show(&remote, &change)

@@ -7,12 +7,12 @@ use super::{Answer, layout, list_filters};
 use axum::response::{IntoResponse, Redirect};
 use futures_util::future::join_all;
 use maud::html;
-use tmc_engine::JobState;
+use tmc_engine::{JobState, StreamName};
 use tmc_lifecycle::{Action, Code, Error, Outcome};
 use tmc_proto as pb;
 
 const ACTIONS: [Action; 6] =
-    [Action::Resend, Action::MarkDead, Action::Discard, Action::Check, Action::Release, Action::Dismiss];
+    [Action::ResendDead, Action::MarkDead, Action::Discard, Action::Check, Action::Release, Action::Dismiss];
 
 pub async fn perform(v: Visit) -> Answer {
     let deed = Deed::named(v.param("do").unwrap_or_default())?;
@@ -79,7 +79,8 @@ async fn on_picks(v: &Visit, deed: &Deed) -> Answer {
 
 async fn on_one(v: &Visit, deed: &Deed, (app, stream, id): Pick) -> Result<(), Error> {
     let (caller, reason) = (v.caller_in(Some(app.as_str()).filter(|app| !app.is_empty()))?, reason(v));
-    if let Some(action) = ACTIONS.into_iter().find(|action| action.name() == deed.name) {
+    let again = (deed.name == "send-again").then_some(Action::Resend);
+    if let Some(action) = ACTIONS.into_iter().find(|action| action.name() == deed.name).or(again) {
         let (message, route) = (v.owned("message"), v.owned("route"));
         return caller
             .operate(action, pb::ActionRequest { stream, id, by: None, reason, message, route })
@@ -102,21 +103,35 @@ async fn on_one(v: &Visit, deed: &Deed, (app, stream, id): Pick) -> Result<(), E
 
 /// One for each stream that may hold a match.
 async fn start_jobs(v: &Visit, deed: &Deed) -> Answer {
-    let filters = pb::SearchRequest { limit: Some(1), ..list_filters::request(v)? };
+    let (filters, mut started) = (pb::SearchRequest { limit: Some(1), ..list_filters::request(v)? }, 0);
     for of in v.caller()?.streams_in_view(v.param("stream").unwrap_or_default())? {
-        let (caller, stream) = (v.caller_in(Some(&of.name().app))?, of.name().stream.clone());
-        let found = caller.search(pb::SearchRequest { stream: Some(stream.clone()), ..filters.clone() }).await?;
-        if found == pb::SearchReply::default() {
-            continue;
-        }
-        let pb::SearchRequest { state, topic, route, cause, since, until, .. } = filters.clone();
-        let (task, reason, state) = (deed.name.into(), reason(v), state.filter(|_| deed.name != "replay"));
-        let request =
-            pb::StartJobRequest { stream, task, state, topic, route, cause, since, until, reason, ..<_>::default() };
-        match caller.start_job(request).await {
-            Err(error) if error.code == Code::UnknownTopic && found.results.is_empty() => {}
-            started => drop(started?),
+        match start_job(v, deed, of.name(), filters.clone()).await {
+            Ok(has_started) => started += usize::from(has_started),
+            Err(error) if started == 0 => return Err(error),
+            Err(Error { code, detail, .. }) => {
+                let others = v.t(
+                    format!("Jobs in {started} other streams have started; see Jobs."),
+                    format!("另有 {started} 个流的任务已开始，请查看任务页。"),
+                );
+                return Err(Error::new(code, format!("{}: {detail}. {others}", of.name())));
+            }
         }
     }
     Ok(Redirect::to(&link("/jobs", &[("app", v.param("app").unwrap_or_default())])).into_response())
+}
+
+async fn start_job(v: &Visit, deed: &Deed, of: &StreamName, filters: pb::SearchRequest) -> Result<bool, Error> {
+    let (caller, stream) = (v.caller_in(Some(&of.app))?, of.stream.clone());
+    let found = caller.search(pb::SearchRequest { stream: Some(stream.clone()), ..filters.clone() }).await?;
+    if found == pb::SearchReply::default() {
+        return Ok(false);
+    }
+    let pb::SearchRequest { state, topic, route, cause, since, until, .. } = filters;
+    let (task, reason, as_of) = (deed.name.into(), reason(v), v.owned("as_of").filter(|_| deed.name != "replay"));
+    let request =
+        pb::StartJobRequest { stream, task, state, topic, route, cause, since, until, as_of, reason, ..<_>::default() };
+    match caller.start_job(request).await {
+        Err(error) if error.code == Code::UnknownTopic && found.results.is_empty() => Ok(false),
+        started => started.map(|_| true),
+    }
 }

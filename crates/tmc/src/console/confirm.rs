@@ -18,8 +18,9 @@ pub async fn show(v: Visit) -> Answer {
         Subject::Transactions => transactions(&v, deed, &deeds::picks(&v)?),
         Subject::Matches => {
             let (since, until, newest) = span_of_matches(&v).await?;
-            action = v.carried_to("/act", &[("within", ""), ("since", &since), ("until", &until)]);
-            matches(&v, &since, &until, &newest)
+            let as_of = v.owned("as_of").unwrap_or_else(|| format!("{:.3}", v.now));
+            action = v.carried_to("/act", &[("within", ""), ("since", &since), ("until", &until), ("as_of", &as_of)]);
+            matches(&v, &since, &until, &as_of, &newest)
         }
         _ => facts(&v, html! {}),
     };
@@ -50,7 +51,7 @@ pub fn reason(v: &Visit) -> Markup {
     html! {
         label {
             (v.t("Reason", "原因"))
-            input name="reason" required autofocus autocomplete="off" maxlength=(limits::REASON_BYTES / 4)
+            input name="reason" required pattern=r".*\S.*" autofocus autocomplete="off" maxlength=(limits::REASON_BYTES / 4)
                 placeholder=(v.t("Goes on record, with your name", "将与你的名字一同记录"));
         }
     }
@@ -65,6 +66,11 @@ async fn span_of_matches(v: &Visit) -> Result<(String, String, Vec<pb::Found>), 
     let request = pb::SearchRequest { limit: Some(SHOWN as u32), ..list_filters::request(v)? };
     let since = request.since.clone().unwrap_or_default();
     let reply = v.caller()?.search(request).await?;
+    if !reply.unanswered.is_empty() {
+        let why =
+            v.t("A stream did not answer. Try again, or choose one stream.", "有流未响应。请重试，或只选择一个流。");
+        return Err(Error::new(Code::Unavailable, why));
+    }
     let newest = reply.results.first().and_then(|found| Some(&found.transaction.as_ref()?.prepared_at));
     let nothing = || Error::new(Code::WrongState, v.t("Nothing matches any more.", "已没有符合条件的事务。"));
     let newest = newest.or(reply.reached.as_ref()).and_then(|time| time.parse::<Timestamp>().ok());
@@ -72,10 +78,11 @@ async fn span_of_matches(v: &Visit) -> Result<(String, String, Vec<pb::Found>), 
     Ok((since, format!("{until:.3}"), reply.results))
 }
 
-fn matches(v: &Visit, since: &str, until: &str, newest: &[pb::Found]) -> Markup {
+fn matches(v: &Visit, since: &str, until: &str, as_of: &str, newest: &[pb::Found]) -> Markup {
     let more = html! {
         @if !since.is_empty() { dt { (v.t("Prepared from", "预提交不早于")) } dd { (units::exact(since)) " UTC" } }
         dt { (v.t("Prepared before", "预提交早于")) } dd { (units::exact(until)) " UTC" }
+        @if v.param("state").is_some() { dt { (v.t("In that state by", "进入该状态不晚于")) } dd { (units::exact(as_of)) " UTC" } }
         dt { (v.t("The newest", "最新的几个")) }
         dd { @for found in newest.iter().flat_map(|found| &found.transaction) { div { code { (found.id) } } } }
     };

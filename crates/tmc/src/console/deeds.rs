@@ -21,10 +21,12 @@ macro_rules! deeds {
 
 const DEEDS: &[Deed] = deeds! {
     "resend" false "Resend" "重发"
-        "Sends what is dead again. A delivered transaction is sent once more, under the same message ids."
-        "重新投递死信。已送达的事务会以相同的消息 ID 再发一次。";
-    "replay" false "Replay" "重放"
+        "Sends what is dead again, under the same message ids." "以相同的消息 ID 重新投递死信。";
+    "send-again" false "Send again" "再发一次"
         "Sends what was delivered once more, under the same message ids." "以相同的消息 ID 再次投递已送达的消息。";
+    "replay" false "Replay" "重放"
+        "Sends every delivered message of that time once more, whatever the state of its transaction."
+        "再次投递该时段内所有已送达的消息，不论其事务处于何种状态。";
     "discard" true "Discard" "丢弃"
         "Finishes what is dead without sending it. It can never be resent." "结束死信且不再投递，之后无法重发。";
     "mark-dead" false "Mark dead" "标记为死信"

@@ -117,7 +117,7 @@ impl Case<'_> {
             _ => ("good", Icon::Check, v.t("Delivered on every route", "已在所有路由上送达")),
         };
         let remedy = html! {
-            @if tone == "good" { (self.offers(&["resend"], "")) }
+            @if tone == "good" { (self.offers(&["send-again"], "")) }
             @if let Some(id) = &it.released_as {
                 a.button href=(self.place.transaction(id)) { (v.t("Open its release", "打开放行的事务")) }
             }

@@ -99,7 +99,8 @@ impl Graph {
                 }
                 @for (at, node) in self.nodes.iter().enumerate() {
                     @let ((x, y), lines) = (corner(at), Vec::from_iter(self.lines_at(at, node.column > 0)));
-                    @let trouble = lines.iter().find_map(|(_, (_, trouble))| trouble.as_ref());
+                    @let flows = lines.iter().any(|(_, (_, trouble))| trouble.is_none());
+                    @let trouble = lines.iter().find_map(|(_, (_, trouble))| trouble.as_ref()).filter(|_| !flows);
                     a.node.(trouble.map_or("calm", |(tone, _)| tone)) href=(node.href) {
                         title { (node.label) }
                         rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="9" {}

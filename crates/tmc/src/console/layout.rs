@@ -70,6 +70,13 @@ fn frame(v: &Visit, title: &str, is_live: bool, content: Markup) -> Response {
         }
         main #main data-live[is_live] { (content) }
         dialog {}
+        template #unanswered {
+            section.card.sheet.stack role="alert" {
+                h1 { (v.t("TMC did not answer", "TMC 没有响应")) }
+                p { (v.t("A change may still have been made. Look before you repeat it.", "变更可能已经生效，请先确认再重试。")) }
+                .buttons.end { a.button href="/" data-close { (v.t("Go back", "返回")) } }
+            }
+        }
         @if v.param("done").is_some() { p.toast role="status" { (icon(Icon::Check)) (v.t("Done", "已完成")) } }
     };
     document(v, title, body)

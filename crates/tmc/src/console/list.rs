@@ -55,7 +55,7 @@ pub fn remedies(state: &str) -> &'static [&'static str] {
         "in_doubt" | "prepared" => &["commit", "rollback", "check"],
         "conflict" => &["release", "dismiss"],
         "committed" => &["mark-dead"],
-        "delivered" => &["resend", "delete"],
+        "delivered" => &["send-again", "delete"],
         _ => &["delete"],
     }
 }
@@ -70,11 +70,13 @@ fn on_all(v: &Visit, rows: &[(Place, &pb::Transaction)]) -> Markup {
         Some("delivered") => &["delete"],
         Some(state) => remedies(state),
     };
-    let back = v.here_with(&[]);
+    let (back, now) = (v.here_with(&[]), format!("{:.3}", v.now));
     html! {
         @if !offered.is_empty() { span.muted { (v.t("All that match:", "全部匹配项：")) } }
         @for deed in offered {
-            @let href = v.carried_to("/confirm", &[("do", deed), ("all", "1"), ("cursor", ""), ("back", &back)]);
+            @let state = v.param("state").filter(|_| *deed != "replay").unwrap_or_default();
+            @let asked = [("do", *deed), ("all", "1"), ("state", state), ("as_of", &now), ("cursor", ""), ("back", &back)];
+            @let href = v.carried_to("/confirm", &asked);
             a.button data-dialog href=(href) {
                 (deeds::label(v, deed))
             }
@@ -84,7 +86,12 @@ fn on_all(v: &Visit, rows: &[(Place, &pb::Transaction)]) -> Markup {
 
 fn listing(v: &Visit, rows: &[(Place, &pb::Transaction)]) -> Markup {
     let states = rows.iter().map(|(_, it)| if it.conflict { "conflict" } else { &it.state });
-    let offered = states.flat_map(remedies).unique().sorted_by_key(|deed| **deed == "delete");
+    // An action on a ticked transaction reaches all its messages, and these filters mean only some.
+    let means_some =
+        v.param("topic").or(v.param("cause")).is_some() && rows.iter().any(|(_, it)| it.messages.len() > 1);
+    let is_by_message = |deed: &str| ["resend", "send-again", "discard", "mark-dead"].contains(&deed);
+    let offered = states.flat_map(remedies).filter(|deed| !(means_some && is_by_message(deed)));
+    let offered = offered.unique().sorted_by_key(|deed| **deed == "delete");
     let (back, route) = (v.here_with(&[]), v.param("route").unwrap_or_default());
     html! {
         form.card.listing method="post" action="/confirm" data-dialog {

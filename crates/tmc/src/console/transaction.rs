@@ -118,7 +118,7 @@ fn message(v: &Visit, place: Place, of: &pb::Transaction, at: usize, it: &pb::St
                             (offer(v, "small", "resend", place, &subject))
                             (offer(v, "small", "discard", place, &subject))
                         }
-                        "delivered" => (offer(v, "small", "resend", place, &subject)),
+                        "delivered" => (offer(v, "small", "send-again", place, &subject)),
                         "pending" | "awaiting_ack" => (offer(v, "small", "mark-dead", place, &subject)),
                         _ => {}
                     }

@@ -63,7 +63,6 @@ pub fn alert<'a>(v: &Visit, kind: &'a str) -> &'a str {
         "unavailable" => v.t("A stream does not answer", "流没有响应"),
         "certificate" => v.t("The TLS certificate needs attention", "TLS 证书需要处理"),
         "configuration" => v.t("A node cannot run the configuration", "有节点无法运行当前配置"),
-        "overruled_file" => v.t("A live change overrules the start-up file", "在线修改覆盖了启动配置文件"),
         "cmdb" => v.t("The import from the CMDB is failing", "从 CMDB 导入失败"),
         "damaged" => v.t("Stored data is damaged", "存储的数据已损坏"),
         other => other,

@@ -104,6 +104,27 @@ test("1,000 dead of one cause are resent with progress, and the other cause stay
   assert.deepEqual([newest[0], older[0]], ["order-999", `order-${999 - newest.length}`]);
 });
 
+test("a stale list resends nothing twice, and a filtered one offers nothing that reaches past its filter", async (t) => {
+  const hook = await endpoint(t);
+  const tmc = await serve(t, shop(hook));
+  hook.status = () => 422;
+  await tmc.prepare(order("a"), order("b", { messages: ["b1", "b2"].map((body) => ({ topic: "paid", body })) }));
+  await eventually(async () => (await tmc.counts()).dead === 2);
+  hook.status = () => 200;
+
+  const page = await open(t, tmc.url);
+  await page.goto("/transactions?state=dead&topic=paid");
+  assert.equal(await page.locator(".selection button").count(), 0);
+  await page.goto("/transactions?state=dead");
+  await page.getByLabel("a", { exact: true }).check();
+  await tmc.call("/streams/orders/transactions/a/resend", {});
+  await eventually(async () => (await tmc.get("a")).state === "delivered");
+  const { timeline } = await tmc.get("a");
+  await page.locator(".selection").getByText("Resend").click();
+  await confirm(page, "a colleague was quicker");
+  assert.deepEqual((await tmc.get("a")).timeline, timeline);
+});
+
 test("a paused route is named by what it holds back, and a group shows its lag", async (t) => {
   const stream = `[apps.shop.streams.orders]\nroutes = [{ topic = "paid", destination = "queue" }]
     groups = [{ topic = "paid", name = "billing" }]`;

@@ -43,6 +43,7 @@ async fn a_change_is_previewed_applied_audited_kept_and_rolled_back() {
     assert_eq!(Vec::from_iter(hook.inbox.first_arrivals(2).await.iter().map(|it| it.text())), ["a", "b"]);
 
     http.post("/v1/config/rollback", json!({"to": 7})).await.refused(404, "unknown_version");
+    http.post("/v1/config/rollback", json!({"to": 0, "version": 0})).await.refused(409, "stale_version");
     assert!(tmc(&server, "", &["config", "rollback", "0"]).await.unwrap().contains("removed destinations.hook"));
     send("c").await.refused(404, "unknown_topic");
     assert!(each(&http.get("/v1/config").await.ok()["entries"], "origin").iter().all(|origin| origin == "file"));

@@ -126,6 +126,20 @@ async fn jobs_decide_only_what_is_in_doubt_and_take_every_other_action() {
 }
 
 #[tokio::test]
+async fn a_job_leaves_alone_what_came_into_its_state_after_the_operator_looked() {
+    let (_server, tmc) = start(&stream(&["in_doubt_after = \"100ms\"", TO_QUEUE], &[])).await;
+    tmc.prepare(one("a")).await;
+    tmc.reaches("a", "in_doubt").await;
+    let last_event = async || tmc.look("a").await["timeline"].as_array().unwrap().last().unwrap()["at"].clone();
+    let (prepared, in_doubt) = (tmc.look("a").await["prepared_at"].take(), last_event().await);
+    for task in ["commit", "mark-dead", "discard"] {
+        assert_eq!(run(&tmc, json!({"task": task, "as_of": prepared})).await, 0, "{task}");
+        let as_of = if task == "commit" { in_doubt.clone() } else { last_event().await };
+        assert_eq!(run(&tmc, json!({"task": task, "as_of": as_of})).await, 1, "{task}");
+    }
+}
+
+#[tokio::test]
 async fn activity_counts_what_was_prepared_and_delivered_and_what_still_waits() {
     let (_server, tmc) = start("").await;
     tmc.publish_all((0..10).map(|number| one(&number.to_string()))).await;

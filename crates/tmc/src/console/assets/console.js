@@ -1,6 +1,8 @@
 // What makes the pages quicker to use. Each of them works without it, and it builds no markup of its own.
 
 const REFRESH_MILLIS = 2000;
+const PATIENCE_MILLIS = 60_000;
+const SEARCH_MILLIS = 10_000;
 const main = document.querySelector("main");
 const dialog = document.querySelector("dialog");
 const pulse = document.querySelector("#pulse");
@@ -16,7 +18,7 @@ function load(url, form) {
     const request = new XMLHttpRequest();
     request.open(form ? "POST" : "GET", url);
     request.responseType = "document";
-    request.timeout = 15_000;
+    request.timeout = PATIENCE_MILLIS;
     request.onloadend = () => {
       if (request.responseXML?.querySelector(".gate")) location.reload();
       resolve({ fresh: request.responseXML?.querySelector("#main") ?? null, status: request.status });
@@ -58,9 +60,11 @@ async function keepCurrent() {
   pulse?.remove();
 }
 
-/** A page of a search ends after a moment even if it found nothing, so this asks for the next. */
+/** A page of a search ends after a moment even if it found nothing, so this asks for the next, for a while. */
 async function searchOn() {
+  const until = Date.now() + SEARCH_MILLIS;
   for (let link; (link = document.querySelector("[data-continue]")) instanceof HTMLAnchorElement; ) {
+    if (document.hidden || Date.now() > until) return;
     history.replaceState(null, "", link.href);
     if (!(await show(location.href))) return location.reload();
   }
@@ -72,8 +76,8 @@ async function searchOn() {
  */
 async function ask(url, form) {
   const { fresh } = await load(url, form);
-  if (!fresh) return location.reload();
-  dialog?.replaceChildren(...fresh.children);
+  const unanswered = document.querySelector("template")?.content.children ?? [];
+  dialog?.replaceChildren(...(fresh?.children ?? [...unanswered].map((it) => it.cloneNode(true))));
   dialog?.setAttribute("aria-label", dialog.querySelector("h1")?.textContent ?? "");
   dialog?.showModal();
   const first = dialog?.querySelector("[autofocus]") ?? dialog?.querySelector("a");

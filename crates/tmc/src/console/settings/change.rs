@@ -27,15 +27,18 @@ pub async fn take(v: Visit) -> Answer {
 async fn call(v: &Visit, step: Step, force: bool) -> Result<pb::ConfigChange, Error> {
     let (caller, dry_run, force, reason) = (v.caller_in(None)?, Some(step != Step::Apply), Some(force), act::reason(v));
     let number = |text: &str| text.parse().map_err(|_| Error::new(Code::InvalidField, "a version is a number"));
+    let version = v.field("version").map(number).transpose()?;
     if let Some(to) = v.param("to").map(number).transpose()? {
-        return caller.roll_back_config(pb::RollBackConfigRequest { to, dry_run, force, reason, by: None }).await;
+        return caller
+            .roll_back_config(pb::RollBackConfigRequest { to, dry_run, force, version, reason, by: None })
+            .await;
     }
     let edits = match (v.owned("remove"), v.param("path")) {
         (Some(path), _) => vec![pb::ConfigEdit { path, value: None }],
         (None, Some(_)) => vec![editor::edit(v).await?],
         (None, None) => Vec::new(),
     };
-    let (document, version) = (v.field("document").map(String::from), v.field("version").map(number).transpose()?);
+    let document = v.field("document").map(String::from);
     let connect = Some(step == Step::Test);
     caller
         .apply_config(pb::ApplyConfigRequest { document, edits, dry_run, connect, force, version, reason, by: None })
