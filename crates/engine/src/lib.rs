@@ -69,5 +69,6 @@ pub use search::{Findings, search};
 pub use spans::{Span, Step, Tracer};
 pub use store::{Store, StreamName};
 pub use stream::Stream;
+pub use subscribing::Wish;
 pub use sweep::{Deed, Sweep};
 pub use wiring::StreamSpec;

@@ -45,6 +45,8 @@ pub(crate) struct Shared {
     pub tenure: RwLock<Option<Arc<dyn Tenure>>>,
     /// The lanes' names, kinds and pauses, for those reads. Counts and cursors are not kept current.
     pub directory: RwLock<Vec<Lane>>,
+    /// Of the consumers on this node that bring their own filter.
+    pub wishes: Mutex<Vec<std::sync::Weak<crate::Wish>>>,
     pub job_bell: Notify,
     pub direct_sends: Semaphore,
 }
@@ -81,6 +83,7 @@ impl Stream {
             troubles: Mutex::default(),
             tenure: RwLock::default(),
             directory: RwLock::default(),
+            wishes: Mutex::default(),
             job_bell: Notify::new(),
             direct_sends: Semaphore::new(DIRECT_SENDS),
         };

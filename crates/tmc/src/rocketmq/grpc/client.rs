@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::Settlement;
+use tmc_engine::{Settlement, Wish};
 use tmc_lifecycle::{Error, Policy, Retry, limits};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval};
@@ -24,6 +24,12 @@ const SEND_RETRY: Retry =
     Retry { attempts: 3, backoff: Duration::from_millis(10), max_backoff: Duration::from_secs(1) };
 /// The client repeats the last.
 const LISTED_GAPS: u32 = 32;
+const WISHES: usize = 1024;
+/// A consumer that has not asked for this long no longer has messages left to it.
+const WISHED_FOR: Duration = Duration::from_secs(60);
+
+/// A topic and a group.
+type Names = Arc<(String, String)>;
 
 /// By application and id.
 pub type Clients = Mutex<HashMap<(Arc<str>, String), Arc<Mutex<Client>>>>;
@@ -31,8 +37,18 @@ pub type Clients = Mutex<HashMap<(Arc<str>, String), Arc<Mutex<Client>>>>;
 pub struct Client {
     line: Line,
     namespace: String,
-    /// By receipt: the topic and group, and since when.
-    pub held: HashMap<String, (Arc<(String, String)>, Instant)>,
+    /// By receipt, and since when.
+    pub held: HashMap<String, (Names, Instant)>,
+    /// Of its last receives, so that they count between two of them.
+    wishes: HashMap<Names, (Arc<Wish>, Instant)>,
+}
+
+impl Client {
+    pub fn keep(&mut self, names: Names, wish: Arc<Wish>) {
+        if self.wishes.len() < WISHES || self.wishes.contains_key(&names) {
+            self.wishes.insert(names, (wish, Instant::now()));
+        }
+    }
 }
 
 impl Caller {
@@ -48,7 +64,8 @@ impl Caller {
     pub async fn telemetry(self, mut heard: Streaming<pb::TelemetryCommand>, said: mpsc::Sender<pb::TelemetryCommand>) {
         let ((line, mut checks), key) =
             (Line::new(&self.gateway.producers, Protocol::Grpc), (self.pass.app.clone(), self.id.clone()));
-        let client = Arc::new(Mutex::new(Client { line, namespace: String::new(), held: HashMap::new() }));
+        let (namespace, held, wishes) = Default::default();
+        let client = Arc::new(Mutex::new(Client { line, namespace, held, wishes }));
         // A client that has opened its stream again still has its messages.
         if let Some(before) = self.clients.lock().insert(key.clone(), client.clone()) {
             client.lock().held = std::mem::take(&mut before.lock().held);
@@ -74,6 +91,7 @@ impl Caller {
                             return;
                         }
                         client.lock().held.retain(|_, (_, since)| since.elapsed() < RENEWED_FOR);
+                        client.lock().wishes.retain(|_, (_, since)| since.elapsed() < WISHED_FOR);
                         self.settle_held(&client.lock(), &Settlement::Renew { visibility: LEASE });
                         continue;
                     }

@@ -31,7 +31,9 @@ impl Caller {
             ..Receive::new(names.0.clone(), names.1.clone())
         };
         let stream = self.admitted()?.stream_of_queue(&names.0)?.clone();
-        let leased = stream.receive_only(receive, |message| filter.matches(message)).await?;
+        let wish = stream.wish(&names.0, &names.1, Arc::new(filter));
+        self.client().inspect(|client| client.lock().keep(names.clone(), wish.clone()));
+        let leased = stream.receive_only(receive, Arc::downgrade(&wish)).await?;
         if let Some(client) = request.auto_renew.then(|| self.client()).flatten() {
             client.lock().held.extend(leased.iter().map(|it| (it.receipt(), (names.clone(), Instant::now()))));
         }

@@ -4,11 +4,10 @@ use super::outbox::{Asker, Outbox};
 use super::queue::{Held, QUEUES, Queue};
 use crate::rocketmq::intake::{ID, RECEIPT, TRANSACTION};
 use crate::rocketmq::{LEASE, RENEW_EVERY};
-use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
-use tmc_engine::{Receive, Received, Settlement, Stream};
-use tmc_lifecycle::{Error, Filter, Message, limits};
+use tmc_engine::{Receive, Received, Settlement, Stream, Wish};
+use tmc_lifecycle::{Error, Filter, limits};
 use tmc_remoting::code::response;
 use tmc_remoting::{Frame, Sent, Stored, properties};
 use tokio::time::sleep;
@@ -28,7 +27,7 @@ pub struct Subscription {
     pub topic: String,
     group: String,
     /// Shared with its waiting pulls, which must not pass over a message for a filter that has changed or gone.
-    pub filter: Arc<Mutex<Arc<Filter>>>,
+    pub wish: Option<Arc<Wish>>,
     pub queues: [Queue; QUEUES],
     age: Duration,
     renewed_at: Duration,
@@ -64,8 +63,8 @@ pub fn pulled<'a>(code: i32, next: u64) -> Frame<'a> {
 
 impl Subscription {
     pub fn new(stream: Stream, topic: String, group: String) -> Subscription {
-        let (filter, queues, age, renewed_at) = Default::default();
-        Subscription { number: fastrand::u64(..), stream, topic, group, filter, queues, age, renewed_at }
+        let (wish, queues, age, renewed_at) = Default::default();
+        Subscription { number: fastrand::u64(..), stream, topic, group, wish, queues, age, renewed_at }
     }
 
     fn settle(&self, mut receipts: Vec<String>, settlement: &Settlement) {
@@ -90,8 +89,9 @@ impl Subscription {
         is_orderly: bool,
         out: &mut Outbox,
     ) -> Option<impl Future<Output = Result<Leased, Error>> + use<>> {
-        *self.filter.lock() = filter;
-        let (queue, filter) = (&mut self.queues[at], Arc::downgrade(&self.filter));
+        let wish = self.wish.get_or_insert_with(|| self.stream.wish(&self.topic, &self.group, filter.clone()));
+        wish.change(filter);
+        let (queue, wish) = (&mut self.queues[at], Arc::downgrade(wish));
         queue.pull_from(offset);
         if let Some((earlier, its_offset)) = queue.pull.replace((asker, offset)) {
             out.reply(earlier, pulled(response::NOTHING_NEW, its_offset));
@@ -111,8 +111,7 @@ impl Subscription {
             if !is_served {
                 sleep(wait).await;
             }
-            let wanted = |message: &Message| filter.upgrade().is_none_or(|filter| filter.lock().matches(message));
-            let messages = if is_served { stream.receive_only(receive.clone(), wanted).await? } else { Vec::new() };
+            let messages = if is_served { stream.receive_only(receive.clone(), wish).await? } else { Vec::new() };
             Ok(Leased { stream, receive: receive.into(), messages })
         })
     }

@@ -87,3 +87,28 @@ async fn a_message_sent_back_just_after_its_consumers_goodbye_is_not_acked() {
     let state = async || server.http.get(&format!("{TRANSACTIONS}/a")).await.ok()["state"].clone();
     eventually("it is given up", async || state().await == "dead").await;
 }
+
+#[tokio::test]
+async fn a_member_leaves_to_another_what_only_that_ones_filter_takes() {
+    let (server, port) = serve("").await;
+    let (mut narrow, mut wide) = (Client::to(port).await, Client::to(port).await);
+    let tagged = |tag| json!({"id": tag, "messages": [{"topic": "t", "tag": tag, "body": ""}]});
+    // One that has not asked where to start is taken for an orderly consumer, and those take turns.
+    for client in [&mut narrow, &mut wide] {
+        client.ask(Frame { code: request::GET_OFFSET, ..pull("g", "0", "0") }).await;
+    }
+    subscribe(&mut wide, "a || b || first").await;
+    server.http.publish(tagged("first")).await;
+    assert_eq!(wide.ask(pull("g", "0", "0")).await.field("nextBeginOffset"), Some("1"));
+
+    for tag in ["b", "nobodys", "a"] {
+        server.http.publish(tagged(tag)).await;
+    }
+    subscribe(&mut narrow, "a").await;
+    assert_eq!(narrow.ask(pull("g", "0", "0")).await.field("nextBeginOffset"), Some("1"));
+    server.http.reaches("nobodys", "delivered").await;
+    assert_eq!(server.http.look("b").await["state"], "committed");
+    assert_eq!(wide.ask(pull("g", "1", "1")).await.field("nextBeginOffset"), Some("2"));
+    wide.write(&pull("g", "2", "2")).await;
+    server.http.reaches("b", "delivered").await;
+}

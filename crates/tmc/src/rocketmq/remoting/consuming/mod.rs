@@ -110,10 +110,10 @@ impl Consuming {
     fn follow_filters(&mut self) {
         for (names, mut subscription) in std::mem::take(&mut self.subscriptions) {
             if let Some(Ok(filter)) = self.filters.get(&names) {
-                *subscription.filter.lock() = filter.clone();
+                subscription.wish.iter().for_each(|wish| wish.change(filter.clone()));
                 self.subscriptions.insert(names, subscription);
             } else if self.departed[0].len() < SUBSCRIPTIONS {
-                subscription.filter = Arc::default();
+                subscription.wish = None;
                 self.departed[0].insert(names, subscription);
             }
         }
