@@ -1,6 +1,6 @@
 //! Processes, folders and ports that cannot outlive the test, even if it is killed.
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::io::Write;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::unix::process::CommandExt;
@@ -69,9 +69,12 @@ impl Sandbox {
         self.leader.as_mut().is_some_and(|leader| matches!(leader.try_wait(), Ok(None)))
     }
 
+    /// A stop is waited for, since the leader's threads run on for a moment.
     pub fn signal(&self, signal: Signal) {
-        if let Some(leader) = &self.leader {
-            let _ = kill_process_group(Pid::from_child(leader), signal);
+        let Some(leader) = self.leader.as_ref().map(Pid::from_child) else { return };
+        if kill_process_group(leader, signal).is_ok() && signal == Signal::STOP {
+            waitid(WaitId::Pid(leader), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+                .unwrap();
         }
     }
 

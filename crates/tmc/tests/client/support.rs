@@ -1,4 +1,4 @@
-use rustix::process::{Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use rustix::process::Signal;
 use serde_json::Value;
 use std::process::{Output, Stdio};
 use std::time::Duration;
@@ -47,15 +47,12 @@ pub fn port(server: &Server) -> u16 {
     server.address().rsplit(':').next().unwrap().parse().unwrap()
 }
 
-/// Returns once the process has stopped, so that it cannot answer one more call.
 pub fn freeze(server: &Server) {
-    kill_process(server.pid(), Signal::STOP).unwrap();
-    let options = WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
-    waitid(WaitId::Pid(server.pid()), options).unwrap();
+    server.signal(Signal::STOP);
 }
 
 pub fn thaw(server: &Server) {
-    kill_process(server.pid(), Signal::CONT).unwrap();
+    server.signal(Signal::CONT);
 }
 
 #[track_caller]

@@ -106,7 +106,7 @@ async fn a_bad_call_is_refused_in_words_and_its_connection_goes_on() {
 
 #[tokio::test]
 async fn unfinished_frames_hold_bounded_memory_for_a_bounded_time() {
-    let (_server, port) = start_tmc("[limits]\nmax_reading_bytes = 1\nrequest_timeout = \"3s\"").await;
+    let (_server, port) = start_tmc("[limits]\nmax_reading_bytes = \"32MiB\"\nrequest_timeout = \"3s\"").await;
     let mut lines = Vec::new();
     for _ in 0..3 {
         lines.push(Line::to(port, &frame(0xc2, 15 << 20, b"")).await);

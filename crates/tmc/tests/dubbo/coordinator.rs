@@ -27,15 +27,15 @@ async fn zookeeper_wakes_the_nodes_and_they_outlive_its_sessions_and_outages() {
     let (zookeeper, postgres) = (ZooKeeper::start(), Postgres::start());
     let (proxy, database) = (Proxy::to(zookeeper.port()), postgres.url("postgres"));
     let address = format!("zookeeper://tmc:hush@127.0.0.1:{}?session=3000", proxy.port());
-    let node = |more: &str| {
+    let node = || {
         let (mut server, port) = stopped_tmc(&format!(
             "registry = {address:?}\n[coordinator]\nzookeeper = {address:?}\n\
-             [data_sources.main]\nurl = {database:?}\n[apps.default]\n{more}"
+             [data_sources.main]\nurl = {database:?}\n[apps.default]"
         ));
         server.environment.push(("TMC_LOG".into(), "warn,tmc=debug".into()));
         (server, port)
     };
-    let ((mut first, first_port), (mut second, second_port)) = (node(""), node("[apps.added]"));
+    let ((mut first, first_port), (mut second, second_port)) = (node(), node());
     let mut visitor = visit(&zookeeper).await;
 
     // A ZooKeeper that is down does not stop start-up.
@@ -54,6 +54,7 @@ async fn zookeeper_wakes_the_nodes_and_they_outlive_its_sessions_and_outages() {
     second.launch().await;
     until_members(&visitor, &[&first, &second]).await;
     until_registered(&visitor, &[first_port, second_port]).await;
+    second.http.post("/v1/config", json!({"edits": [{"path": "apps.added", "value": ""}]})).await.ok();
     eventually("the change is announced", async || configuration(&visitor).await != before).await;
     eventually("it is heard", async || {
         wakes(&first, "nodes") > of_nodes && wakes(&first, "configuration") > of_configuration

@@ -10,7 +10,6 @@ import java.util.Random;
 import java.util.Scanner;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.dubbo.config.MethodConfig;
 import org.apache.dubbo.config.ReferenceConfig;
@@ -228,8 +227,11 @@ public final class Consumer {
         String id = async.prepare(paid());
         async.commit(null, null, id);
         awaitLastCall();
-        async.rollback(null, null, id);
-        thrown(CompletionException.class, "already_committed", Consumer::awaitLastCall);
+        // Dubbo throws from the call itself if the reply is there before it returns.
+        thrown(RuntimeException.class, "already_committed", () -> {
+            async.rollback(null, null, id);
+            awaitLastCall();
+        });
     }
 
     void oneWay() {
